@@ -1,0 +1,162 @@
+"""Scans as the 8-bit slices that a sweep works on, and the subjects that they belong to."""
+
+import os
+import posixpath
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from segsweep.core.arrays import Pixels, frozen
+from segsweep.core.errors import InputError
+from segsweep.core.images.discovery import Source, find_scans
+from segsweep.core.images.formats import Membership, read_membership, read_scan
+from segsweep.core.images.window import Window, checked_window
+
+
+@dataclass(frozen=True)
+class Image:
+    pixels: Pixels  # (rows, columns)
+    name: str  # a volume's slices end in #0, #1, ...
+    subject: str
+    spacing: tuple[float, float] | None  # between rows and between columns, in mm, if the file says
+    mask: Pixels | None = None  # 1 inside the ground truth
+
+    @property
+    def blank(self) -> bool:
+        return bool(self.pixels.min() == self.pixels.max())
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Each slice has its own window, so that no image depends on which others are swept."""
+
+    window: Window = "auto"
+    slices: tuple[int, ...] | None = None
+    resize: tuple[int, int] | None = None  # rows, columns
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """One file's images, by slice number."""
+
+    images: dict[int, Image]
+    membership: Membership | None = None
+    is_volume: bool = False
+
+
+def load_source(source: Source, preparation: Preparation) -> Loaded:
+    scan = read_scan(source.path)
+    if scan is None:
+        return Loaded({})
+    truth = read_scan(source.mask) if source.mask else None
+    if source.mask and (truth is None or truth.values.shape != scan.values.shape):
+        found = "no image" if truth is None else truth.values.shape
+        raise InputError(f"the mask {source.mask.name} is {found}, but its image is {scan.values.shape}. Resample it.")
+    count, *shape = scan.values.shape
+    size, spacing = preparation.resize or tuple(shape), scan.spacing
+    if spacing:
+        spacing = spacing[0] * shape[0] / size[0], spacing[1] * shape[1] / size[1]
+    images = {}
+    for index in range(count) if count == 1 or preparation.slices is None else preparation.slices:
+        if index < count:
+            images[index] = Image(
+                pixels=_resized(scan.pixels(index, preparation.window), size),
+                name=f"{source.name}#{index}" if count > 1 else source.name,
+                subject=source.subject or source.name,
+                spacing=spacing,
+                mask=_mask(truth.values[index], size) if truth else None,
+            )
+    return Loaded(images, scan.membership, count > 1)
+
+
+def _mask(values: Pixels, size: tuple[int, ...]) -> Pixels:
+    return frozen((_resized((values > 0) * np.uint8(255), size) > 127).view(np.uint8))
+
+
+def _resized(pixels: Pixels, size: tuple[int, ...]) -> Pixels:
+    if pixels.shape != size:
+        from PIL import Image as Picture
+
+        pixels = np.asarray(Picture.fromarray(pixels).resize((size[1], size[0]), Picture.Resampling.BILINEAR))
+    return frozen(pixels)
+
+
+def series_of(memberships: Mapping[Source, Membership]) -> list[list[Source]]:
+    """DICOM files by series, each in order of position."""
+    series = defaultdict(list)
+    for source, membership in memberships.items():
+        series[membership.patient, membership.series].append(source)
+    return [sorted(files, key=lambda source: memberships[source].position) for files in series.values()]
+
+
+def arrange(
+    sources: Sequence[Source], memberships: Mapping[Source, Membership]
+) -> Iterator[tuple[Source, str, int | None]]:
+    """Each source with its subject and, in a DICOM series, its slice number. A series comes in order.
+
+    Files that share a patient are named after their common folder or, if they share that with another
+    patient, after the first of them. So no id is ever stored.
+    """
+    patients = defaultdict(list)
+    for source, membership in memberships.items():
+        patients[membership.patient or source.name].append(source)
+    folders = [posixpath.commonpath([posixpath.dirname(s.name) for s in files]) for files in patients.values()]
+    uses = defaultdict[str, int](int)
+    for folder in folders:
+        uses[folder] += 1
+    subjects = {
+        source: folder if folder and uses[folder] == 1 else files[0].name
+        for folder, files in zip(folders, patients.values(), strict=True)
+        for source in files
+    }
+    leads = {files[0]: files for files in series_of(memberships)}
+    for source in sources:
+        files = leads.get(source, []) if source in memberships else [source]
+        for number, file in enumerate(files):
+            yield file, file.subject or subjects.get(file, file.name), number if len(files) > 1 else None
+
+
+def load_images(
+    images: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    *,
+    window: Window = "auto",
+    slices: Sequence[int] | None = None,
+    subject: str | None = None,
+    resize: tuple[int, int] | None = None,
+) -> Iterator[Image]:
+    """The slices of a file, folder, glob, CSV manifest or list of them, read one file at a time.
+
+    Blank slices are skipped. An unreadable file among several gives a warning; alone, it is an error.
+    """
+    entries = [images] if isinstance(images, str | os.PathLike) else images
+    sources = find_scans([os.fspath(entry) for entry in entries], Path.cwd(), subject).sources
+    picked = None if slices is None else tuple(slices)
+    return _each_image(sources, Preparation(checked_window(window), picked, resize and (resize[0], resize[1])))
+
+
+def _each_image(sources: list[Source], preparation: Preparation) -> Iterator[Image]:
+    memberships = {}
+    for source in sources:
+        with suppress(InputError):  # reported below
+            if membership := read_membership(source.path):
+                memberships[source] = membership
+    for source, subject, number in arrange(sources, memberships):
+        try:
+            loaded = load_source(source, preparation)
+        except InputError as error:
+            if len(sources) == 1:
+                raise
+            warnings.warn(str(error), stacklevel=2)
+            continue
+        if is_picked(number, loaded.is_volume, preparation):
+            yield from (replace(image, subject=subject) for image in loaded.images.values() if not image.blank)
+
+
+def is_picked(number: int | None, is_volume: bool, preparation: Preparation) -> bool:
+    """Whether `slices` keeps the file with this place in its series. Within a volume it has picked already."""
+    return number is None or is_volume or preparation.slices is None or number in preparation.slices

@@ -1,0 +1,77 @@
+"""The decorators through which everything is compiled, and the disk cache behind them."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from filelock import FileLock
+from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
+from platformdirs import user_cache_path
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# Kernels never allocate, so they need no reference counts, which would dominate loops this short.
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def _source_digest() -> str:
+    """numba checks only a kernel's own file, so the cache is keyed on every file that it can call into."""
+    digest = hashlib.sha256(numba.__version__.encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"core.kernel import" in source or b"OPTIONS" in source or b"LEVELS =" in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+CACHE_ROOT = Path(os.environ.get("SEGSWEEP_CACHE") or user_cache_path("segsweep"))
+CACHE = CACHE_ROOT / f"kernels-{_source_digest()}"
+_COMPILING = FileLock(CACHE / "compile.lock")
+
+
+def is_compiled() -> bool:
+    """Whether this machine has compiled any kernel of this version yet."""
+    return any(CACHE.glob("*/*.nbc"))
+
+
+class _SharedCache(FunctionCache):  # type: ignore[misc]
+    """On a miss, processes take turns and look again, so that a machine compiles each kernel once."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
+        try:
+            super().__init__(function)
+        finally:
+            numba.config.CACHE_DIR = theirs
+        self.turn = ExitStack()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        if found is None:
+            self.turn.enter_context(_COMPILING)
+            found = super().load_overload(signature, context)
+        return found
+
+
+def kernel(function: _F) -> _F:
+    """Compile on first use and keep the result on disk. No fastmath: it would tie results to a processor."""
+    dispatcher = numba.njit(**OPTIONS)(function)
+    cache = dispatcher._cache = _SharedCache(function)
+    compile_signature = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        with cache.turn:
+            return compile_signature(signature)
+
+    dispatcher.compile = compile_in_turn
+    return dispatcher  # type: ignore[no-any-return]
+
+
+def inline(function: _F) -> _F:
+    """A helper that is compiled into the kernels that call it, and stays plain Python elsewhere."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)  # type: ignore[no-any-return]

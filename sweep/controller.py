@@ -1,0 +1,96 @@
+"""Running a study from its spec into a result folder."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from segsweep.core.images.survey import Catalogue
+from segsweep.core.settings import Count, checked
+from segsweep.sweep import environment
+from segsweep.sweep.catalogue import Survey
+from segsweep.sweep.results import Results
+from segsweep.sweep.session import CANCEL, Estimate, Observer, Session, Study
+from segsweep.sweep.spec.document import Document
+from segsweep.sweep.store.folder import FORMAT, INFO, Folder
+from segsweep.sweep.store.writer import Writer
+from segsweep.sweep.studies import load_study
+
+Spec: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Document
+
+
+def _document(spec: Spec) -> Document:
+    if isinstance(spec, Document):
+        return spec
+    return Document(spec, Path.cwd()) if isinstance(spec, Mapping) else Document.read(Path(spec))
+
+
+def run(
+    spec: Spec,
+    out: str | os.PathLike[str],
+    *,
+    cpus: int | None = None,
+    address: str | None = None,
+    observer: Observer | None = None,
+) -> Results:
+    """Compute the cells of a spec (a YAML file or a dict) that the folder `out` lacks.
+
+    It joins the Ray that this program, `address`, RAY_ADDRESS or `ray start --head` gives, else starts its own.
+    Bad input raises `InputError`. Cells that fail give a warning, and are listed in the table `failures`.
+    """
+    document = _document(spec)
+    study, folder = load_study(document), Folder(out)
+    cpus = None if cpus is None else checked("cpus", cpus, Count)
+    survey = Survey(study.listing, study.preparation)
+    catalogue = survey.recall(folder)
+    if catalogue is None:
+        with document.at():
+            survey.check_any()
+    with Writer(folder) as writer, Session(writer, study.preparation, address, cpus, observer or Observer()) as session:
+        (folder.path / CANCEL).unlink(missing_ok=True)
+        info = folder.read_info() or {"format": FORMAT, "runs": []}
+        info["runs"].append(environment.describe())
+        folder.write_json(INFO, info)
+        try:
+            session.report(now=True)
+            with document.at():
+                if catalogue is None:
+                    catalogue = survey.take(session.pool.stores.survey)
+                    survey.remember(folder, catalogue)
+            folder.write_json(INFO, info | _description(document, study, catalogue))
+            session.record(catalogue.failures)
+            study.conduct(session, catalogue)
+        except BaseException as error:
+            stopped = isinstance(error, KeyboardInterrupt | SystemExit)
+            session.status.state, session.status.message = ("cancelled", "") if stopped else ("failed", str(error))
+            with suppress(OSError):  # the cause may be a full disk
+                session.report(now=True)
+            raise
+        session.status.state = "finished"
+        session.report(now=True)
+    if session.status.failed and observer is None:
+        warnings.warn(f"some images or cells failed; see Results({str(out)!r}).table('failures')", stacklevel=2)
+    return Results(folder.path)
+
+
+def _description(document: Document, study: Study, catalogue: Catalogue) -> dict[str, Any]:
+    return {
+        "study": study.name,
+        "spec": document.values,
+        "base": str(document.base),
+        "resolved": study.resolved(),
+        "subjects_from": catalogue.subjects_from,
+        "files_passed_over": study.listing.passed_over,
+    }
+
+
+def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, Catalogue]:
+    """What `run` would do. It starts no Ray and writes nothing."""
+    document = _document(spec)
+    study, folder = load_study(document), None if out is None else Folder(out)
+    survey = Survey(study.listing, study.preparation)
+    with document.at():
+        catalogue = (folder and survey.recall(folder)) or survey.take(survey.here)
+        return study.estimate(catalogue, folder), catalogue

@@ -1,0 +1,170 @@
+"""What a study is, and what the controller lends it: the store, the scans and, once needed, the cluster."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from segsweep.core.images.discovery import Listing
+from segsweep.core.images.loading import Preparation
+from segsweep.core.images.survey import Catalogue, Failure
+from segsweep.core.kernel import is_compiled
+from segsweep.sweep.store.folder import STATUS, Folder
+from segsweep.sweep.store.schema import FAILURES
+from segsweep.sweep.store.writer import Writer
+
+if TYPE_CHECKING:
+    from segsweep.cluster.pool import Pool
+
+CANCEL = "cancel"
+_STATUS_SECONDS = 0.5
+_MAX_FAILURES = 100_000
+
+
+class Estimate(NamedTuple):
+    images: int
+    cells: int
+    stored: int
+    cpu_seconds: float
+    bytes: int
+
+
+class Study(Protocol):
+    name: str
+
+    @property
+    def listing(self) -> Listing: ...
+
+    @property
+    def preparation(self) -> Preparation: ...
+
+    def resolved(self) -> dict[str, Any]:
+        """Its spec with every default filled in."""
+
+    def estimate(self, catalogue: Catalogue, folder: Folder | None) -> Estimate:
+        """The work that is left, timed on a sample in this process."""
+
+    def conduct(self, session: "Session", catalogue: Catalogue) -> None:
+        """Plan units, have the session compute them, and store what follows from them."""
+
+
+@dataclass
+class Status:
+    """`state` is starting, running, finished, failed, cancelled or interrupted."""
+
+    state: str = "starting"
+    total: int = 0
+    done: int = 0
+    computed: int = 0  # by this run
+    failed: int = 0
+    seconds: float = 0.0  # spent computing, start-up apart
+    nodes: int = 0
+    cpus: int = 0
+    message: str = ""
+    updated: float = 0.0
+
+    @property
+    def rate(self) -> float:
+        return self.computed / self.seconds if self.seconds else 0.0
+
+    @property
+    def seconds_left(self) -> float | None:
+        return max(0, self.total - self.done) / self.rate if self.rate else None
+
+
+class Observer:
+    """Hears how a run goes. This one stays silent."""
+
+    def say(self, message: str) -> None: ...
+
+    def update(self, status: Status) -> None: ...
+
+
+class Session(ExitStack):
+    def __init__(
+        self, writer: Writer, preparation: Preparation, address: str | None, cpus: int | None, observer: Observer
+    ) -> None:
+        super().__init__()
+        self.writer, self.folder, self.observer = writer, writer.folder, observer
+        self._preparation, self._address, self._cpus = preparation, address, cpus
+        self._pool: Pool | None = None
+        self._failures: dict[Failure, int] = {}  # with their cell counts summed
+        self._failures_changed = True
+        self.status = Status()
+
+    @property
+    def pool(self) -> "Pool":
+        """Ray starts here, so a sweep with nothing left to do starts none."""
+        if self._pool is None:
+            from segsweep.cluster.connection import connect
+            from segsweep.cluster.pool import Pool
+
+            joined = self.enter_context(connect(self._address, self._cpus))
+            self._pool = Pool(self._preparation, self._cpus)
+            self.observer.say(f"{joined}: {self._pool.cpus} CPUs on {len(self._pool.nodes)} node(s).")
+            if not is_compiled():
+                self.observer.say("Compiling kernels. That takes up to a minute, once on each machine.")
+        return self._pool
+
+    def expect(self, cells: int) -> None:
+        self.status.total, self.status.state = cells, "running"
+
+    def found(self, cells: int) -> None:
+        """Count cells that need no work."""
+        self.status.done += cells
+        self.report()
+
+    def publish(self, tables: Mapping[str, pa.Table]) -> None:
+        for name, table in tables.items():
+            self.writer.write_table(name, table)
+
+    def record(self, failures: Iterable[Failure]) -> None:
+        for failure in failures:
+            self.status.failed += (failure.cells or 1) if failure.kind == "failed" else 0
+            if len(self._failures) >= _MAX_FAILURES:
+                failure = Failure(failure.kind, "(others)", "too many to list", cells=failure.cells)
+            key = failure._replace(cells=None)
+            self._failures[key] = self._failures.get(key, 0) + (failure.cells or 0)
+            self._failures_changed = True
+
+    def compute(self, units: Iterable[Any], then: Callable[[Any, Any], None], keep: bool = True, **options: Any) -> None:
+        """Run units, store their cells and failures if `keep`, and pass each unit and its outcome to `then`."""
+        from segsweep.cluster.pool import UnitError
+
+        before, clock = self.status.seconds, None
+        for finished in self.pool.map(units, **options):
+            unit, outcome = finished or (None, None)
+            if isinstance(outcome, UnitError):
+                self.record(unit.failed(str(outcome)))  # type: ignore[union-attr]
+            elif outcome is not None:
+                then(unit, outcome)
+                if keep:
+                    # The clock starts with the first unit's work, after workers have loaded their kernels.
+                    clock = clock or time.perf_counter() - outcome.seconds
+                    self.writer.add(outcome.cells)
+                    self.record(outcome.failures)
+                    self.status.done += len(outcome.cells)
+                    self.status.computed += len(outcome.cells)
+                    self.status.seconds = before + time.perf_counter() - clock
+            self.writer.add()
+            self.report()
+        self.writer.flush()
+
+    def report(self, now: bool = False) -> None:
+        """Tell the observer and the folder's readers. A `cancel` file in the folder acts as Ctrl-C."""
+        if not now and time.time() - self.status.updated < _STATUS_SECONDS:
+            return
+        self.status.updated = time.time()
+        if self._pool:
+            self.status.nodes, self.status.cpus = len(self._pool.nodes), self._pool.cpus
+        self.observer.update(self.status)
+        if self._failures_changed:
+            rows = [failure._replace(cells=cells or None)._asdict() for failure, cells in self._failures.items()]
+            self.publish({"failures": pa.Table.from_pylist(rows, FAILURES)})
+            self._failures_changed = False
+        self.folder.write_json(STATUS, asdict(self.status))
+        if not now and (self.folder.path / CANCEL).exists():
+            raise KeyboardInterrupt

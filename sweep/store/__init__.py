@@ -1,0 +1,1 @@
+"""The result folder: Parquet parts, written atomically by one writer and read through DuckDB."""

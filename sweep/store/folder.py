@@ -1,0 +1,94 @@
+"""The layout of a result folder, and the atomic writes that keep it readable at every moment."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from segsweep.core.errors import InputError
+
+FORMAT = 1
+INFO, STATUS, LOCK = "sweep.json", "status.json", "writer.lock"
+_PART = re.compile(r"(\d+)-(\d+)\.parquet")
+
+
+class Part(NamedTuple):
+    """A file of cells. It holds the flushes `first` to `last`, and replaces any part within that range."""
+
+    first: int
+    last: int
+
+    @property
+    def name(self) -> str:
+        return f"cells/{self.first:08}-{self.last:08}.parquet"
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+
+    @contextmanager
+    def replacing(self, name: str) -> Iterator[IO[bytes]]:
+        """A file that takes its name only once it is whole and on disk."""
+        target = self.path / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f"{target.name}.tmp")
+        try:
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def write_json(self, name: str, value: Any) -> None:
+        with self.replacing(name) as file:
+            file.write(json.dumps(value, indent=1, default=str).encode())
+
+    def read_json(self, name: str) -> Any:
+        """The file's value, or None if there is no such file."""
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError:
+            raise InputError(f"{self.path / name} is damaged. Restore it from a copy.") from None
+
+    def read_info(self) -> dict[str, Any] | None:
+        info: dict[str, Any] | None = self.read_json(INFO)
+        if info is not None and not (isinstance(info, dict) and isinstance(info.get("format"), int)):
+            raise InputError(f"{self.path / INFO} was not written by segsweep. Choose another folder.")
+        if info and info["format"] > FORMAT:
+            raise InputError(f"{self.path} has format {info['format']}, and this segsweep reads {FORMAT}. Upgrade it.")
+        return info
+
+    def all_parts(self) -> list[Part]:
+        names = (_PART.fullmatch(path.name) for path in self.path.glob("cells/*.parquet"))
+        return [Part(int(name[1]), int(name[2])) for name in names if name]
+
+    def parts(self) -> list[Part]:
+        """The parts that together hold each cell once."""
+        current: list[Part] = []
+        for part in sorted(self.all_parts(), key=lambda part: (part.first, -part.last)):
+            if not current or part.first > current[-1].last:
+                current.append(part)
+        return current
+
+    def lock(self) -> FileLock:
+        """The operating system releases it when its holder dies."""
+        return FileLock(self.path / LOCK, thread_local=False)
+
+    def is_locked(self) -> bool:
+        try:
+            with self.lock().acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only folder has no writer
+            return False
