@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import site
 import socket
 import sys
@@ -18,6 +19,7 @@ os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
 import ray
 import ray.cloudpickle
 from ray._private import ray_constants
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.utils import read_ray_address
 
 from segsweep.core.errors import InputError
@@ -65,13 +67,19 @@ def private_environment() -> Iterator[None]:
     """The settings under which Ray processes stay on this machine.
 
     Ray asks cloud metadata addresses where it runs, even with statistics off, unless its home folder holds
-    ray_bootstrap_config.yaml. So it gets a home of its own, which shares the user's token.
+    ray_bootstrap_config.yaml. So it gets a home of its own, with a copy of the user's token.
     """
     with tempfile.TemporaryDirectory(prefix="segsweep-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        (Path.home() / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
-        Path(home, ".ray").symlink_to(Path.home() / ".ray")
-        kept = {"SEGSWEEP_HOME": str(Path.home()), "SEGSWEEP_CACHE": str(CACHE_ROOT), "PYTHONUSERBASE": site.getuserbase()}
+        ensure_token_if_auth_enabled()
+        if (token := Path.home() / ".ray/auth_token").exists():
+            Path(home, ".ray").mkdir(mode=0o700)
+            shutil.copy(token, Path(home, ".ray"))
+        kept = {
+            "SEGSWEEP_HOME": str(Path.home()),
+            "SEGSWEEP_CACHE": str(CACHE_ROOT),
+            "PYTHONUSERBASE": site.getuserbase(),
+        }
         with _on_loopback(), mock.patch.dict(os.environ, {**QUIET, **KEEP_HEAP, **kept, "HOME": home}):
             yield
 

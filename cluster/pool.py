@@ -63,7 +63,9 @@ class Pool:
         total = max(1, sum(self.nodes.values()))
         return min(total, self._limit or total)
 
-    def map(self, units: Iterable[_U], at_once: int | None = None, alone: bool = False) -> Iterator[tuple[_U, Any] | None]:
+    def map(
+        self, units: Iterable[_U], at_once: int | None = None, alone: bool = False
+    ) -> Iterator[tuple[_U, Any] | None]:
         """Each unit with its result or `UnitError`, in any order, and None now and then while waiting.
 
         `alone` gives a unit a whole node, for timing.

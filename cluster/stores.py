@@ -62,7 +62,9 @@ class ImageStores:
 
     def __init__(self, preparation: Preparation, nodes: dict[str, int]) -> None:
         self.actors = [
-            resident(ImageStore, node, preparation) for node, cpus in nodes.items() for _ in range(0, cpus, _CPUS_PER_STORE)
+            resident(ImageStore, node, preparation)
+            for node, cpus in nodes.items()
+            for _ in range(0, cpus, _CPUS_PER_STORE)
         ]
         self._homes: dict[Source, int] = {}
         self._turn = 0

@@ -60,7 +60,14 @@ class HistogramTerrain:
     def decode(self, point: Floats) -> tuple[Integers, Doubles]:
         """A point's edges, and its sorted coordinates as grey levels."""
         edges, levels = np.empty(self.regions + 1, np.int64), np.empty(self.dims)
-        _decode(self._decoder, self.histogram.counts, point, np.zeros((self.dims, WIDTH), np.float32), edges, levels)
+        _decode(
+            self._decoder,
+            self.histogram.counts,
+            point,
+            np.zeros((self.dims, WIDTH), np.float32),
+            edges,
+            levels,
+        )
         return edges, levels
 
     def _plugin_cost(self, x: Floats, count: int, out: Doubles) -> None:

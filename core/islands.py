@@ -15,10 +15,10 @@ from annotated_types import Ge, Le
 
 from segsweep.core.arrays import Array, Doubles, Floats
 from segsweep.core.kernel import kernel
+from segsweep.core.keys import key_of
 from segsweep.core.optimizers.population import Optimizer
 from segsweep.core.problem import Budget, Problem, Terrain
 from segsweep.core.settings import Count
-from segsweep.core.keys import key_of
 
 _CURVE_POINTS = 25
 _PATIENCE = 100  # generations without an evaluation, after which a search has stopped for good
@@ -113,7 +113,10 @@ class Archipelago:
             population = len(range(island, self.optimizers[0].population, count))
             evaluations = self.budget.evaluations and len(range(island, self.budget.evaluations, count))
             shares.append(
-                (dataclasses.replace(optimizer, population=population), Budget(self.budget.iterations, evaluations))
+                (
+                    dataclasses.replace(optimizer, population=population),
+                    Budget(self.budget.iterations, evaluations),
+                )
             )
         return shares
 

@@ -14,11 +14,11 @@ from segsweep.core.errors import InputError, unknown
 from segsweep.core.fuzzy import aggregate_labels
 from segsweep.core.histogram import Histogram, label
 from segsweep.core.islands import Archipelago, Mark, Migration, Placement, local
+from segsweep.core.keys import key_of
 from segsweep.core.objectives import Additive, EntropyVariance, Otsu, fitness_of
 from segsweep.core.problem import Budget
 from segsweep.core.registry import OBJECTIVES, OPTIMIZERS, is_plugin, version_of
 from segsweep.core.settings import annotations, build, checked, reject_others, settings_of
-from segsweep.core.keys import key_of
 
 _BASELINES: dict[str, Any] = {"otsu_banded": BandedOtsu, "kmeans": KMeans, "fcm": FuzzyCMeans}
 _ENCODING_SWITCHES = {"fuzzy": {"aggregate": False}, "centroids": {"refine": True}}
@@ -183,7 +183,11 @@ def _make_search(name: str, given: Mapping[str, Any]) -> SearchMethod:
     chosen = {**({"population": 500} if hybrid else {}), **given, "encoding": encoding}
     if chosen.get("evaluations") is None and chosen.get("iterations") is None:
         chosen["iterations"] = 200 if hybrid else 100
-    optimizer, budget, migration = _make_optimizer(OPTIMIZERS[name], chosen), build(Budget, chosen), build(Migration, chosen)
+    optimizer, budget, migration = (
+        _make_optimizer(OPTIMIZERS[name], chosen),
+        build(Budget, chosen),
+        build(Migration, chosen),
+    )
     switches = _ENCODING_SWITCHES.get(encoding, {})
     settings = {
         **settings_of(optimizer),

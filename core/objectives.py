@@ -166,7 +166,13 @@ def _accumulate(running: Doubles, at: int, inside: Any, term: float) -> Any:
 
 @kernel
 def _fill(
-    formula: int, counts: Integers, first: Doubles, second: Doubles, factor: float, running: Doubles, table: Doubles
+    formula: int,
+    counts: Integers,
+    first: Doubles,
+    second: Doubles,
+    factor: float,
+    running: Doubles,
+    table: Doubles,
 ) -> None:
     # Sums grow downwards from each b. Differences of prefix sums would cancel badly beside a tall bin.
     table[LEVELS, LEVELS] = EMPTY

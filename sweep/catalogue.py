@@ -31,12 +31,18 @@ class Survey:
         kept = folder.read_json(_FILE)
         if not kept or kept["fingerprint"] != self._fingerprint:
             return None
-        entries = [Entry(name, subject, self._listing.sources[at], *rest) for name, subject, at, *rest in kept["entries"]]
+        entries = [
+            Entry(name, subject, self._listing.sources[at], *rest) for name, subject, at, *rest in kept["entries"]
+        ]
         failures = [Failure(*failure) for failure in kept["failures"]]
         # A missing decoder may have been installed since.
         names = {failure.image for failure in failures if failure.kind == "failed"}
         retried = self.here([source for source in self._listing.sources if source.name in names])
-        return None if any(findings.entries for findings in retried) else Catalogue(entries, failures, kept["subjects_from"])
+        return (
+            None
+            if any(findings.entries for findings in retried)
+            else Catalogue(entries, failures, kept["subjects_from"])
+        )
 
     def remember(self, folder: Folder, catalogue: Catalogue) -> None:
         places = {source: at for at, source in enumerate(self._listing.sources)}

@@ -12,9 +12,9 @@ from segsweep.core.settings import Count, checked
 from segsweep.sweep import environment
 from segsweep.sweep.catalogue import Survey
 from segsweep.sweep.results import Results
-from segsweep.sweep.session import CANCEL, Estimate, Observer, Session, Study
+from segsweep.sweep.session import Estimate, Observer, Session, Study
 from segsweep.sweep.spec.document import Document
-from segsweep.sweep.store.folder import FORMAT, INFO, Folder
+from segsweep.sweep.store.folder import CANCEL, FORMAT, INFO, Folder
 from segsweep.sweep.store.writer import Writer
 from segsweep.sweep.studies import load_study
 
@@ -48,7 +48,10 @@ def run(
     if catalogue is None:
         with document.at():
             survey.check_any()
-    with Writer(folder) as writer, Session(writer, study.preparation, address, cpus, observer or Observer()) as session:
+    with (
+        Writer(folder) as writer,
+        Session(writer, study.preparation, address, cpus, observer or Observer()) as session,
+    ):
         (folder.path / CANCEL).unlink(missing_ok=True)
         info = folder.read_info() or {"format": FORMAT, "runs": []}
         info["runs"].append(environment.describe())
@@ -62,6 +65,7 @@ def run(
             folder.write_json(INFO, info | _description(document, study, catalogue))
             session.record(catalogue.failures)
             study.conduct(session, catalogue)
+            _summarise(folder)
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt | SystemExit)
             session.status.state, session.status.message = ("cancelled", "") if stopped else ("failed", str(error))
@@ -73,6 +77,12 @@ def run(
     if session.status.failed and observer is None:
         warnings.warn(f"some images or cells failed; see Results({str(out)!r}).table('failures')", stacklevel=2)
     return Results(folder.path)
+
+
+def _summarise(folder: Folder) -> None:
+    from segsweep.sweep.analysis.report import write_summary
+
+    write_summary(folder)
 
 
 def _description(document: Document, study: Study, catalogue: Catalogue) -> dict[str, Any]:

@@ -10,7 +10,20 @@ from typing import Any
 import psutil
 from llvmlite.binding import get_host_cpu_name
 
-_LIBRARIES = ("segsweep", "numpy", "numba", "llvmlite", "ray", "pyarrow", "duckdb", "pydicom", "nibabel", "pillow", "scipy", "optuna")
+_LIBRARIES = (
+    "segsweep",
+    "numpy",
+    "numba",
+    "llvmlite",
+    "ray",
+    "pyarrow",
+    "duckdb",
+    "pydicom",
+    "nibabel",
+    "pillow",
+    "scipy",
+    "optuna",
+)
 
 
 @cache

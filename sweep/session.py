@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -12,14 +12,14 @@ from segsweep.core.images.discovery import Listing
 from segsweep.core.images.loading import Preparation
 from segsweep.core.images.survey import Catalogue, Failure
 from segsweep.core.kernel import is_compiled
-from segsweep.sweep.store.folder import STATUS, Folder
+from segsweep.sweep.store.folder import CANCEL, STATUS, Folder
 from segsweep.sweep.store.schema import FAILURES
+from segsweep.sweep.store.status import Status, duration
 from segsweep.sweep.store.writer import Writer
 
 if TYPE_CHECKING:
     from segsweep.cluster.pool import Pool
 
-CANCEL = "cancel"
 _STATUS_SECONDS = 0.5
 _MAX_FAILURES = 100_000
 
@@ -30,6 +30,11 @@ class Estimate(NamedTuple):
     stored: int
     cpu_seconds: float
     bytes: int
+
+    def describe(self, cpus: int) -> str:
+        left = f"About {duration(self.cpu_seconds / cpus)} on {cpus} CPU(s), start-up apart, and {self.bytes / 1e6:,.1f} MB of disk."
+        stored = f", of which {self.stored:,} are stored" if self.stored else ""
+        return f"{self.cells:,} cells on {self.images:,} images{stored}. {left}"
 
 
 class Study(Protocol):
@@ -51,30 +56,6 @@ class Study(Protocol):
         """Plan units, have the session compute them, and store what follows from them."""
 
 
-@dataclass
-class Status:
-    """`state` is starting, running, finished, failed, cancelled or interrupted."""
-
-    state: str = "starting"
-    total: int = 0
-    done: int = 0
-    computed: int = 0  # by this run
-    failed: int = 0
-    seconds: float = 0.0  # spent computing, start-up apart
-    nodes: int = 0
-    cpus: int = 0
-    message: str = ""
-    updated: float = 0.0
-
-    @property
-    def rate(self) -> float:
-        return self.computed / self.seconds if self.seconds else 0.0
-
-    @property
-    def seconds_left(self) -> float | None:
-        return max(0, self.total - self.done) / self.rate if self.rate else None
-
-
 class Observer:
     """Hears how a run goes. This one stays silent."""
 
@@ -85,7 +66,12 @@ class Observer:
 
 class Session(ExitStack):
     def __init__(
-        self, writer: Writer, preparation: Preparation, address: str | None, cpus: int | None, observer: Observer
+        self,
+        writer: Writer,
+        preparation: Preparation,
+        address: str | None,
+        cpus: int | None,
+        observer: Observer,
     ) -> None:
         super().__init__()
         self.writer, self.folder, self.observer = writer, writer.folder, observer
@@ -130,7 +116,9 @@ class Session(ExitStack):
             self._failures[key] = self._failures.get(key, 0) + (failure.cells or 0)
             self._failures_changed = True
 
-    def compute(self, units: Iterable[Any], then: Callable[[Any, Any], None], keep: bool = True, **options: Any) -> None:
+    def compute(
+        self, units: Iterable[Any], then: Callable[[Any, Any], None], keep: bool = True, **options: Any
+    ) -> None:
         """Run units, store their cells and failures if `keep`, and pass each unit and its outcome to `then`."""
         from segsweep.cluster.pool import UnitError
 

@@ -14,7 +14,11 @@ from segsweep.core.errors import InputError
 from segsweep.core.images.formats import SUFFIXES, format_of
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segm|label|labels|gt|truth)$")
-_COLUMNS = {"image": ("image", "images", "path", "file"), "subject": ("subject", "patient"), "mask": ("mask", "masks")}
+_COLUMNS = {
+    "image": ("image", "images", "path", "file"),
+    "subject": ("subject", "patient"),
+    "mask": ("mask", "masks"),
+}
 
 
 class Source(NamedTuple):
@@ -36,7 +40,9 @@ def find_scans(entries: Sequence[str], base: Path, subject: str | None = None, m
     if masks:
         sources = _match_masks(sources, _gather(masks, base, "masks").sources)
     if subject:
-        sources = [source if source.subject else source._replace(subject=_subject(source, subject)) for source in sources]
+        sources = [
+            source if source.subject else source._replace(subject=_subject(source, subject)) for source in sources
+        ]
     return Listing(sources, listing.passed_over)
 
 
@@ -141,7 +147,9 @@ def _match_masks(sources: list[Source], masks: list[Source]) -> list[Source]:
     for source in (source for source in sources if source.path not in mask_paths):
         *folders, name = _stem(source)
         named = by_name.get(name, [])
-        options = [mask for mask in named if _stem(mask)[:-1] == folders] or [m for m in named if not folders or len(_stem(m)) == 1]
+        options = [mask for mask in named if _stem(mask)[:-1] == folders] or [
+            m for m in named if not folders or len(_stem(m)) == 1
+        ]
         if len(options) > 1 or (options and owners.setdefault(options[0].path, source.name) != source.name):
             raise InputError(f"the mask of {source.name} is ambiguous. List masks in a CSV manifest.", "masks")
         matched.append(source._replace(mask=options[0].path) if options and not source.mask else source)
@@ -160,13 +168,17 @@ def _read_manifest(path: Path) -> list[Source]:
         for delimiter in ",;\t|":
             header = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter), [])]
             if set(header) & set(_COLUMNS["image"]):
-                rows = csv.reader(lines[number + 1 :], delimiter=max(delimiter + ",", key=line.count), skipinitialspace=True)
+                rows = csv.reader(
+                    lines[number + 1 :], delimiter=max(delimiter + ",", key=line.count), skipinitialspace=True
+                )
                 return _manifest_rows(path, header, list(rows), number + 2)
     raise InputError(f"{path.name} has no `image` column. Add a header row: image,subject,mask", "images")
 
 
 def _manifest_rows(path: Path, header: list[str], rows: list[list[str]], first_line: int) -> list[Source]:
-    places = {key: next((header.index(name) for name in names if name in header), None) for key, names in _COLUMNS.items()}
+    places = {
+        key: next((header.index(name) for name in names if name in header), None) for key, names in _COLUMNS.items()
+    }
     sources = []
     for line, row in enumerate(rows, first_line):
         cells = {key: row[at].strip() if at is not None and at < len(row) else "" for key, at in places.items()}

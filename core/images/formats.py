@@ -159,7 +159,10 @@ def _acquisition_axis(shape: tuple[int, ...], zooms: list[float], declared: int 
 
 def _described(dataset: Any, group: str, frame: int = 0) -> Any:
     """Where a frame's attributes are: a functional group in enhanced files, else the data set itself."""
-    for sequence, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
+    for sequence, index in (
+        ("PerFrameFunctionalGroupsSequence", frame),
+        ("SharedFunctionalGroupsSequence", 0),
+    ):
         if dataset.get(sequence) and dataset.get(sequence)[index].get(group):
             return dataset.get(sequence)[index].get(group)[0]
     return dataset
@@ -167,7 +170,14 @@ def _described(dataset: Any, group: str, frame: int = 0) -> Any:
 
 def _directions(dataset: Any) -> Doubles:
     """Unit vectors along a row, down a column and across slices."""
-    cosines = _described(dataset, "PlaneOrientationSequence").get("ImageOrientationPatient") or [1, 0, 0, 0, 1, 0]
+    cosines = _described(dataset, "PlaneOrientationSequence").get("ImageOrientationPatient") or [
+        1,
+        0,
+        0,
+        0,
+        1,
+        0,
+    ]
     along, down = np.array(cosines, float).reshape(2, 3)
     return np.array([along, down, np.cross(along, down)])
 

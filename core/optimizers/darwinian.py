@@ -74,7 +74,10 @@ class DarwinianSwarm(Flight):
         return Colony(swarm.best, swarm.cost, swarm, np.arange(len(swarm.cost)) // size, census)
 
     def evolve(self, state: Colony, problem: Problem, generations: range) -> None:
-        schedule, picks = (float(self.inertia), float(self.final_inertia)), np.empty(len(state.cost), np.uint32)
+        schedule, picks = (
+            (float(self.inertia), float(self.final_inertia)),
+            np.empty(len(state.cost), np.uint32),
+        )
         problem.drive(_live, state, self.pulls, schedule, self.limits, picks, generations.start, generations.stop)
 
 

@@ -31,7 +31,14 @@ class RandomSearch:
 
 @kernel
 def _sample(
-    landscape: Any, tally: Tally, state: Population, count: int, x: Floats, scores: Doubles, first: int, last: int
+    landscape: Any,
+    tally: Tally,
+    state: Population,
+    count: int,
+    x: Floats,
+    scores: Doubles,
+    first: int,
+    last: int,
 ) -> None:
     for generation in range(first, last):
         if exhausted(tally):

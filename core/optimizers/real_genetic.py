@@ -83,7 +83,11 @@ def _blend(state: Population, nursery: Nursery, count: int, crossover: float, al
     for at in range(0, state.best.size, WIDTH):
         mother, father = load(nursery.mothers, at), load(nursery.fathers, at)
         low, high = lesser(mother, father), greater(mother, father)
-        store(nursery.children, at, clip(fma(fma(uniform(genes, at), 1 + 2 * alpha, -alpha), high - low, low), 0, 1))
+        store(
+            nursery.children,
+            at,
+            clip(fma(fma(uniform(genes, at), 1 + 2 * alpha, -alpha), high - low, low), 0, 1),
+        )
 
 
 @kernel

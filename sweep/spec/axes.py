@@ -52,7 +52,9 @@ def clean_condition(seed: int, repeat: int) -> Condition:
 def combinations(settings: Mapping[str, Any], limit: int) -> Iterator[dict[str, Any]]:
     axes = {name: axis(name, value) for name, value in settings.items()}
     if (count := math.prod(map(len, axes.values()))) > limit:
-        raise InputError(f"these lists make {count:,} combinations, past the limit. Shorten them, or use `study: tuning`.")
+        raise InputError(
+            f"these lists make {count:,} combinations, past the limit. Shorten them, or use `study: tuning`."
+        )
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
 
@@ -133,7 +135,9 @@ def _told_apart(found: list[tuple[Arm, Sequence[str]]]) -> list[Arm]:
     keys = {key for _, given in found for key in ("name", *given)}
     for arm, _ in found:
         for key in keys:
-            values.setdefault((arm.label, key), set()).add(str({"name": arm.method.name, **arm.method.settings}.get(key)))
+            values.setdefault((arm.label, key), set()).add(
+                str({"name": arm.method.name, **arm.method.settings}.get(key))
+            )
     arms = []
     for arm, given in found:
         parts = [arm.method.name] if len(values[arm.label, "name"]) > 1 else []

@@ -68,12 +68,15 @@ class Document:
         if len(self._lines) > MAX_VALUES:
             raise SpecError(f"{self.name} expands to more than {MAX_VALUES:,} values. Use ranges or fewer aliases.")
         if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else _plain(node.value)
+            return node.value if node.style else plain_value(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
         mapping: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            key, line = str(key_node.value if key_node.id == "scalar" else "?").lower(), key_node.start_mark.line + 1
+            key, line = (
+                str(key_node.value if key_node.id == "scalar" else "?").lower(),
+                key_node.start_mark.line + 1,
+            )
             if key in mapping:
                 first = self._lines[(*place, key)]
                 raise SpecError(f"{self.name}, line {line}: '{key}' is also set on line {first}. Keep one.")
@@ -119,7 +122,7 @@ class Document:
             return build(cls, values)
 
 
-def _plain(text: str) -> Any:
+def plain_value(text: str) -> Any:
     """YAML 1.2's reading: 1e-2 is a number, while `no`, 010 and dates stay text."""
     if _INTEGER.fullmatch(text):
         return int(text.replace("_", ""))

@@ -68,7 +68,16 @@ class GridSpec:
                 with document.at("statistics"):
                     raise unknown("baseline", baseline, names, "baselines")
         preparation = _read_preparation(document)
-        return cls(_read_listing(document), preparation, seed, sorted(set(counts)), conditions, arms, measures, statistics)
+        return cls(
+            _read_listing(document),
+            preparation,
+            seed,
+            sorted(set(counts)),
+            conditions,
+            arms,
+            measures,
+            statistics,
+        )
 
     def variant_key(self, arm: Arm, regions: int, study: str) -> int:
         measures = self.measures

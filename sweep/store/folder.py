@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from segsweep.core.errors import InputError
 
 FORMAT = 1
-INFO, STATUS, LOCK = "sweep.json", "status.json", "writer.lock"
+INFO, STATUS, LOCK, CANCEL = "sweep.json", "status.json", "writer.lock", "cancel"
 _PART = re.compile(r"(\d+)-(\d+)\.parquet")
 
 

@@ -4,7 +4,14 @@ import pyarrow as pa
 
 SCORES = (
     *("ssim", "mse", "correlation", "snr", "dice", "jaccard"),
-    *("reference_dice", "explained_variance", "truth_dice", "smallest_class", "single_level_classes", "clipped"),
+    *(
+        "reference_dice",
+        "explained_variance",
+        "truth_dice",
+        "smallest_class",
+        "single_level_classes",
+        "clipped",
+    ),
     *("fitness", "gap", "seconds", "cpu_seconds"),
 )
 KEYS = ("image_key", "condition_key", "variant_key")
@@ -31,16 +38,24 @@ CELLS = pa.schema(
 
 
 def _schema(integers: str, texts: str, **others: pa.DataType) -> pa.Schema:
-    return pa.schema({**dict.fromkeys(integers.split(), pa.int64()), **dict.fromkeys(texts.split(), pa.string()), **others})
+    return pa.schema(
+        {**dict.fromkeys(integers.split(), pa.int64()), **dict.fromkeys(texts.split(), pa.string()), **others}
+    )
 
 
 PLAN = {
     "images": _schema("image_key image_id subject_id slice", "image subject file path mask_path"),
     "conditions": _schema(
-        "condition_key condition_id series_id repeat", "noise series parameter noise_setting", level=pa.float64()
+        "condition_key condition_id series_id repeat",
+        "noise series parameter noise_setting",
+        level=pa.float64(),
     ),
     "variants": _schema("variant_key variant_id regions", "method variant name setting"),
 }
 FAILURES = pa.schema(
-    {**dict.fromkeys(("kind", "image", "reason", "method"), pa.string()), "regions": pa.int64(), "cells": pa.int64()}
+    {
+        **dict.fromkeys(("kind", "image", "reason", "method"), pa.string()),
+        "regions": pa.int64(),
+        "cells": pa.int64(),
+    }
 )

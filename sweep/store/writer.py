@@ -48,7 +48,10 @@ class Writer:
         except OSError as error:
             raise InputError(f"cannot write to {path}: {error.strerror}. Choose another --out.") from None
         current = self.folder.parts()
-        for leftover in (*(path / part.name for part in set(self.folder.all_parts()) - set(current)), *path.glob("cells/*.tmp")):
+        for leftover in (
+            *(path / part.name for part in set(self.folder.all_parts()) - set(current)),
+            *path.glob("cells/*.tmp"),
+        ):
             leftover.unlink()
         self._next = current[-1].last + 1 if current else 1
         return self
@@ -92,7 +95,11 @@ class Writer:
 
     def _write_part(self, part: Part, cells: pa.Table) -> None:
         assert cells.schema == CELLS
-        options = {"use_dictionary": _DICTIONARY, "column_encoding": _ENCODINGS, "write_statistics": list(KEYS)}
+        options = {
+            "use_dictionary": _DICTIONARY,
+            "column_encoding": _ENCODINGS,
+            "write_statistics": list(KEYS),
+        }
         self.write_table(part.name.removesuffix(".parquet"), cells, compression="zstd", **options)
 
     def write_table(self, name: str, table: pa.Table, **options: Any) -> None:

@@ -144,7 +144,9 @@ class Block:
         scenes = []
         for condition in self.conditions:
             try:
-                scenes.append(Scene(image, entry.content, condition) if condition.model else references[condition.repeat])
+                scenes.append(
+                    Scene(image, entry.content, condition) if condition.model else references[condition.repeat]
+                )
             except Exception as error:  # from a plug-in
                 reason = f"the noise {condition.noise} raised {_described(error)}"
                 failures.append(Failure("failed", entry.name, reason, cells=len(self.variants)))
@@ -154,14 +156,30 @@ class Block:
         similarities: dict[Any, float] = {}
         for variant in self.variants:
             if variant.key in errors:
-                failures.append(Failure("failed", entry.name, errors[variant.key], variant.arm.name, variant.regions, len(scenes)))
+                failures.append(
+                    Failure(
+                        "failed",
+                        entry.name,
+                        errors[variant.key],
+                        variant.arm.name,
+                        variant.regions,
+                        len(scenes),
+                    )
+                )
                 continue
             for repeat, reference in references.items():
                 judge = _Judge(variant, reference, common.get(variant.regions), self.measures, similarities)
                 for scene in scenes:
                     if scene.condition.repeat == repeat:
                         noise_seed = scene.noise_seed if scene.condition.model else None
-                        yield entry.key, scene.condition.key, variant.key, scene.seed, noise_seed, *judge.columns(scene)
+                        yield (
+                            entry.key,
+                            scene.condition.key,
+                            variant.key,
+                            scene.seed,
+                            noise_seed,
+                            *judge.columns(scene),
+                        )
 
     def _fit_all(self, scenes: list[Scene], placement: Placement) -> dict[int, str]:
         """Fit every variant on every scene. Returns the errors of the variants that raised one."""
@@ -203,9 +221,19 @@ class _Judge:
     """Scores one variant's results on an image against its own result on the clean image."""
 
     def __init__(
-        self, variant: Variant, clean: Scene, common: Integers | None, measures: Measures, similarities: dict[Any, float]
+        self,
+        variant: Variant,
+        clean: Scene,
+        common: Integers | None,
+        measures: Measures,
+        similarities: dict[Any, float],
     ) -> None:
-        self._variant, self._common, self._measures, self._similarities = variant, common, measures, similarities
+        self._variant, self._common, self._measures, self._similarities = (
+            variant,
+            common,
+            measures,
+            similarities,
+        )
         self._method, self._own = variant.arm.method, clean.fits[variant.key]
         if isinstance(self._own, Fitted):
             self._plane, self._edges = clean.segmentation(self._method, self._own.fit)
@@ -269,4 +297,7 @@ def _as_table(rows: list[tuple[Any, ...]]) -> pa.Table:
         return CELLS.empty_table()
     *keys, scores, thresholds, vertices, history, skipped = zip(*rows, strict=True)
     columns = [*keys, *np.array(scores).T, thresholds, vertices, history, [None] * len(rows), skipped]
-    return pa.table([pa.array(column, kind, from_pandas=True) for column, kind in zip(columns, CELLS.types, strict=True)], schema=CELLS)
+    return pa.table(
+        [pa.array(column, kind, from_pandas=True) for column, kind in zip(columns, CELLS.types, strict=True)],
+        schema=CELLS,
+    )

@@ -46,9 +46,16 @@ class Grid:
         """Run `sql` on `ours`: this grid's stored cells, with their image, condition and variant positions."""
 
         def query(connection: Any) -> Any:
-            for name, items in (("image", self.entries), ("condition", self.conditions), ("variant", self.variants)):
+            for name, items in (
+                ("image", self.entries),
+                ("condition", self.conditions),
+                ("variant", self.variants),
+            ):
                 keys = np.array([item.key for item in items], np.int64)
-                connection.register(f"our_{name}s", pa.table({f"{name}_key": keys, name: np.arange(len(keys), dtype=np.int32)}))
+                connection.register(
+                    f"our_{name}s",
+                    pa.table({f"{name}_key": keys, name: np.arange(len(keys), dtype=np.int32)}),
+                )
             joins = " ".join(f"JOIN our_{name}s USING ({name}_key)" for name in ("variant", "condition", "image"))
             return connection.execute(f"WITH ours AS (FROM stored {joins}) {sql}").fetchnumpy()
 
@@ -66,7 +73,9 @@ class Grid:
         shape = len(self.conditions), len(self.variants)
         partial = [entry for entry, count in zip(self.entries, counts, strict=True) if 0 < count < shape[0] * shape[1]]
         for entries in _chunks(partial, _LOOKUP_CELLS // (shape[0] * shape[1])):
-            found = Grid(entries, self.conditions, self.variants).select(folder, "SELECT image, condition, variant FROM ours")
+            found = Grid(entries, self.conditions, self.variants).select(
+                folder, "SELECT image, condition, variant FROM ours"
+            )
             lacking = np.ones((len(entries), *shape), bool)
             lacking[found["image"], found["condition"], found["variant"]] = False
             for images in _equal_rows(lacking):
@@ -143,7 +152,9 @@ class Planner:
                     cells = min(_UNIT_CELLS, seconds * len(members) / paced[team]) / len(entries)
                     for conditions in kinds.values():
                         for some, variants in _rectangles(conditions, members, cells, pixels):
-                            expected = sum(expected_seconds(v, pixels) for v in variants) * len(entries) * (len(some) + 1)
+                            expected = (
+                                sum(expected_seconds(v, pixels) for v in variants) * len(entries) * (len(some) + 1)
+                            )
                             block = self._unit(entries, some, variants, self._spec.measures, self._spec.seed, expected)
                             left -= block.size
                             yield block
@@ -177,17 +188,45 @@ def plan_tables(grid: Grid) -> dict[str, pa.Table]:
     names: dict[str, int] = {}
     rows = {
         "images": [
-            (e.key, at, subjects.setdefault(e.subject, len(subjects)), e.number, e.name, e.subject, e.source.name, *(
-                None if path is None else path.as_uri() for path in (e.source.path, e.source.mask)))
+            (
+                e.key,
+                at,
+                subjects.setdefault(e.subject, len(subjects)),
+                e.number,
+                e.name,
+                e.subject,
+                e.source.name,
+                *(None if path is None else path.as_uri() for path in (e.source.path, e.source.mask)),
+            )
             for at, e in enumerate(grid.entries)
         ],
         "conditions": [
-            (c.key, at, series.setdefault(c.series, len(series)), c.repeat, c.noise, c.series, c.parameter, c.setting, c.level)
+            (
+                c.key,
+                at,
+                series.setdefault(c.series, len(series)),
+                c.repeat,
+                c.noise,
+                c.series,
+                c.parameter,
+                c.setting,
+                c.level,
+            )
             for at, c in enumerate(grid.conditions)
         ],
         "variants": [
-            (key, names.setdefault(arm.name, len(names)), regions, arm.label, arm.name, arm.method.name, canonical(arm.method.settings))
+            (
+                key,
+                names.setdefault(arm.name, len(names)),
+                regions,
+                arm.label,
+                arm.name,
+                arm.method.name,
+                canonical(arm.method.settings),
+            )
             for arm, regions, key in grid.variants
         ],
     }
-    return {f"plan/{name}": pa.table(list(zip(*rows[name], strict=True)), schema=schema) for name, schema in PLAN.items()}
+    return {
+        f"plan/{name}": pa.table(list(zip(*rows[name], strict=True)), schema=schema) for name, schema in PLAN.items()
+    }

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-
 from segsweep.core.images.discovery import Listing
 from segsweep.core.images.loading import Preparation, load_source
 from segsweep.core.images.survey import Catalogue, Entry
@@ -58,7 +57,13 @@ class Robustness:
         grid = self.grid(catalogue)
         stored = int(grid.stored_counts(folder).sum()) if folder else 0
         left = grid.size - stored
-        return Estimate(len(grid.entries), grid.size, stored, left and left * self.cell_seconds(grid), left * _BYTES_PER_CELL)
+        return Estimate(
+            len(grid.entries),
+            grid.size,
+            stored,
+            left and left * self.cell_seconds(grid),
+            left * _BYTES_PER_CELL,
+        )
 
     def cell_seconds(self, grid: Grid) -> float:
         """The mean time of a cell: the model behind unit sizes, scaled by a sample of real cells."""

@@ -67,7 +67,11 @@ class Tuning(Robustness):
         with document.at("tuning"):
             metric = self._checked_metric(settings.metric)
         trials = min(settings.trials or _MAX_TRIALS, len(self._points)) if self._points else settings.trials or 100
-        self._settings, self._trials, self._metric = replace(settings, trials=trials, metric=metric), trials, metric
+        self._settings, self._trials, self._metric = (
+            replace(settings, trials=trials, metric=metric),
+            trials,
+            metric,
+        )
         higher = MEASURES[metric].higher_is_better
         self._maximise = self._default.method.objective.maximise if higher is None else higher
         # Clean cells agree with themselves, so they say nothing about stability.
@@ -140,9 +144,19 @@ class Tuning(Robustness):
         best = self._arm(study.best_params, "tuned")
         assert best
         rows = [
-            {"settings": label, "subjects": part, "n": len({entry.subject for entry in entries}), "metric": self._metric, "score": score}
+            {
+                "settings": label,
+                "subjects": part,
+                "n": len({entry.subject for entry in entries}),
+                "metric": self._metric,
+                "score": score,
+            }
             for part, entries in split.items()
-            for label, score in zip(("untuned", "tuned"), self._scores(session, planner, entries, [self._default, best]), strict=True)
+            for label, score in zip(
+                ("untuned", "tuned"),
+                self._scores(session, planner, entries, [self._default, best]),
+                strict=True,
+            )
         ]
         session.status.done -= len(split["training"]) * len(self._conditions) * len(self.spec.regions)  # seen twice
         ordered = list(({self._default.key: self._default, best.key: best} | arms | {best.key: best}).values())
@@ -172,7 +186,9 @@ class Tuning(Robustness):
             return None
         return Arm(method, self._default.label, f"{self._default.label} ({name})", method.key)
 
-    def _scores(self, session: Session, planner: Planner, entries: list[Entry], arms: Sequence[Arm | None]) -> list[float]:
+    def _scores(
+        self, session: Session, planner: Planner, entries: list[Entry], arms: Sequence[Arm | None]
+    ) -> list[float]:
         """Each arm's mean over subjects of their mean metric. NaN if any cell failed or has no value."""
         distinct = list({arm.key: arm for arm in arms if arm}.values())
         per_arm = len(self.spec.regions)
@@ -223,4 +239,9 @@ def _importances(study: optuna.Study) -> pa.Table:
         with warnings.catch_warnings(action="ignore"):
             evaluator = optuna.importance.PedAnovaImportanceEvaluator()
             shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
-    return pa.table({"setting": pa.array(list(shares), pa.string()), "importance": pa.array(shares.values(), pa.float64())})
+    return pa.table(
+        {
+            "setting": pa.array(list(shares), pa.string()),
+            "importance": pa.array(shares.values(), pa.float64()),
+        }
+    )

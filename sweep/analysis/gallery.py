@@ -1,0 +1,165 @@
+"""Pictures of cells. No label map is stored: each is rebuilt from the scan, the noise seed and the thresholds."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import numpy as np
+import pandas as pd
+
+from segsweep.core.arrays import LEVELS, Pixels
+from segsweep.core.errors import InputError
+from segsweep.core.fuzzy import aggregate_labels
+from segsweep.core.histogram import label
+from segsweep.core.images.discovery import Source
+from segsweep.core.images.loading import Image, Preparation, load_source
+from segsweep.core.images.survey import image_key
+from segsweep.core.keys import content_key
+from segsweep.core.noises import degrade, make_noise
+from segsweep.core.registry import NOISES
+from segsweep.sweep.analysis.charts import Axis, Chart, Look, Panel, Series
+from segsweep.sweep.analysis.figures import looks
+from segsweep.sweep.analysis.snapshot import Snapshot, remembered
+
+_VIRIDIS = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+_OUTLINE = (230, 50, 30)
+_LONGEST_SIDE = 1024
+
+
+class Rebuilt(NamedTuple):
+    image: Image
+    pixels: Pixels  # with the noise
+    cells: pd.DataFrame
+    labels: dict[str, Pixels]
+
+
+def _path(uri: str) -> Path:
+    return Path(url2pathname(urlsplit(uri).path))
+
+
+@lru_cache(maxsize=4)
+def _load(source: Source, preparation: Preparation, number: int, key: int) -> Image:
+    image = load_source(source, preparation).images.get(number)
+    if image is None or image_key(image, content_key(image.pixels)) != key:
+        raise InputError(f"{source.name} has changed since the sweep. Run the sweep again.")
+    return image
+
+
+def _image(snapshot: Snapshot, image_id: int) -> Image:
+    row, resolved = snapshot.images.iloc[image_id], snapshot.resolved
+    source = Source(_path(row.path), row.file, None, _path(row.mask_path) if pd.notna(row.mask_path) else None)
+    window, resize = (
+        tuple(value) if isinstance(value, list) else value for value in (resolved["window"], resolved["resize"])
+    )
+    return _load(source, Preparation(window, (int(row["slice"]),), resize), int(row["slice"]), int(row.image_key))
+
+
+@remembered
+def _cells_of(snapshot: Snapshot, image_id: int) -> pd.DataFrame:
+    columns = ", ".join(
+        (
+            "variant",
+            "setting",
+            "condition_id",
+            "regions",
+            "thresholds",
+            "vertices",
+            "noise_seed",
+            *snapshot.measures,
+        )
+    )
+    key = int(snapshot.images.image_key.iloc[image_id])
+    return snapshot.query(f"SELECT {columns} FROM cells WHERE image_key = {key} ORDER BY variant_id")
+
+
+def rebuild(snapshot: Snapshot, image_id: int, condition_id: int, regions: int) -> Rebuilt:
+    """Every method's result on one noisy image. It raises `InputError` if the scan is gone or has changed."""
+    image, condition, cells = (
+        _image(snapshot, image_id),
+        snapshot.conditions.iloc[condition_id],
+        _cells_of(snapshot, image_id),
+    )
+    cells = cells[(cells.condition_id == condition_id) & (cells.regions == regions)]
+    if cells.empty:
+        raise InputError("there are no cells for this image, noise and region count yet.")
+    pixels = image.pixels
+    if condition.noise != "none":
+        if condition.noise not in NOISES:
+            raise InputError(f"{condition.noise} is a plug-in noise, and opening results never runs a plug-in file.")
+        model = make_noise(condition.noise, json.loads(condition.noise_setting))
+        pixels = degrade(pixels, model, int(cells.noise_seed.iloc[0])).pixels
+    labels = {
+        cell.variant: aggregate_labels(pixels, np.array(cell.vertices))
+        if json.loads(cell.setting).get("aggregate")
+        else label(pixels, np.array([0, *cell.thresholds, LEVELS], np.int64))
+        for cell in cells.itertuples()
+    }
+    return Rebuilt(image, pixels, cells, labels)
+
+
+def coloured(labels: Pixels, regions: int, mask: Pixels | None = None) -> Pixels:
+    """Labels from dark to bright, under the outline of a mask."""
+    stops = np.linspace(0, regions - 1, len(_VIRIDIS))
+    palette = np.stack([np.interp(np.arange(regions), stops, channel) for channel in _VIRIDIS.T], 1).astype(np.uint8)
+    picture: Pixels = palette[labels]
+    if mask is not None:
+        framed = np.pad(mask, 1)
+        inner = framed[:-2, 1:-1] & framed[2:, 1:-1] & framed[1:-1, :-2] & framed[1:-1, 2:]
+        picture[mask > inner] = _OUTLINE
+    return picture
+
+
+def picture_panel(title: str, picture: Pixels) -> Panel:
+    stride = -(-max(picture.shape[:2]) // _LONGEST_SIDE)
+    return Panel(title, picture=picture[::stride, ::stride])
+
+
+def _condition_name(snapshot: Snapshot, condition_id: int) -> str:
+    condition = snapshot.conditions.iloc[condition_id]
+    return "clean" if condition.noise == "none" else f"{condition.noise} {condition.level:g}"
+
+
+def label_maps(
+    snapshot: Snapshot, image_id: int, condition_ids: Sequence[int], regions: int, methods: Sequence[str]
+) -> Chart:
+    """A row for each condition: the image, then each method's labels."""
+    panels = []
+    for condition_id in condition_ids:
+        image, pixels, _, labels = rebuild(snapshot, image_id, condition_id, regions)
+        panels.append(picture_panel(_condition_name(snapshot, condition_id), pixels))
+        for name in methods:
+            blank = np.full_like(pixels, 255)
+            panels.append(picture_panel(name, coloured(labels[name], regions, image.mask) if name in labels else blank))
+    outline = " The red line is the mask." * (image.mask is not None)
+    caption = f"{image.name} and its label maps at {regions} regions, from the darkest class (purple) to the brightest.{outline}"
+    return Chart(
+        f"label-maps-{regions}-regions",
+        caption,
+        panels,
+        len(methods) + 1,
+        min(320, 1050 // (len(methods) + 1)),
+    )
+
+
+def histogram(pixels: Pixels, thresholds: Mapping[str, tuple[Sequence[int], Look]]) -> Chart:
+    counts = np.bincount(pixels.ravel(), minlength=LEVELS).astype(float)
+    counts[counts == 0] = np.nan
+    series = [Series("bars", "", list(range(LEVELS)), counts.tolist(), Look("#CCCCCC"))]
+    heights = np.geomspace(np.nanmax(counts), max(1, np.nanmax(counts) ** 0.4), len(thresholds))
+    for (name, (cuts, look)), height in zip(thresholds.items(), heights, strict=True):
+        x = [place for cut in cuts for place in (*[cut - 0.5] * 6, np.nan)]
+        series.append(Series("line", name, x * 2, [*np.geomspace(1, height, 6), np.nan] * 2 * len(cuts), look))
+    panel = Panel("", series, Axis("Grey level", limits=(-1, LEVELS)), Axis("Pixels", log=True))
+    return Chart("histogram", "The histogram that the methods saw, with their thresholds.", [panel], 1, 260)
+
+
+def cell_histogram(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str]) -> Chart:
+    cells = rebuilt.cells[rebuilt.cells.variant.isin(methods)]
+    return histogram(
+        rebuilt.pixels,
+        {cell.variant: (cell.thresholds, looks(snapshot)[cell.variant]) for cell in cells.itertuples()},
+    )

@@ -1,0 +1,95 @@
+"""The methods paragraph of a paper, made from a sweep's resolved spec."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from segsweep.sweep.analysis.snapshot import Snapshot
+
+PAPERS = {
+    "[A]": "Novel Hybrid Optimized Clustering Schemes with Genetic Algorithm and PSO for Segmentation and "
+    "Classification of Articular Cartilage Loss from MR Images",
+    "[B]": "Performance and Robustness of Regional Image Segmentation Driven by Selected Evolutionary and Genetic "
+    "Algorithms: Study on MR Articular Cartilage Images",
+}
+_WINDOWS = {"auto": "each slice's 0.1st to 99.9th percentile", "minmax": "each slice's full range"}
+_ENCODINGS = {
+    "index": "class indices 0..k-1",
+    "unit": "class indices scaled to 0..1",
+    "class_mean": "class mean intensities in 0..1",
+}
+_DEPARTURES = {
+    "otsu": "Otsu's thresholds are the exact multilevel optimum, not [B]'s one threshold per band",
+    "pso": "PSO has an inertia weight and a velocity limit, which [B]'s equation lacks",
+    "ga": "GA operator rates that the papers leave open are those listed above",
+    "abc": "ABC follows Karaboga where [B] is silent",
+    "fpso": "the nine rules of FPSO, which [B] does not list, follow Shi and Eberhart",
+    "dpso": "DPSO's swarm counts and stagnation limit, which [B] does not give, follow Couceiro",
+    "speckle": "speckle is uniform, as in MATLAB's imnoise",
+}
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    def value(each: Any) -> str:
+        if not isinstance(each, list):
+            return str(each).lower()
+        return (
+            ", ".join(f"{level:g}" for level in each)
+            if len(each) < 6
+            else f"{len(each)} levels from {min(each):g} to {max(each):g}"
+        )
+
+    return "; ".join(
+        f"{key.replace('_', ' ')} {value(each)}" for key, each in settings.items() if each not in (None, "")
+    )
+
+
+def _described(name: str, settings: dict[str, Any], *hidden: str) -> str:
+    listed = _listed({key: value for key, value in settings.items() if key not in hidden})
+    return f"{name} ({listed})" if listed else name
+
+
+def _sentences(snapshot: Snapshot) -> Iterator[str]:
+    spec, run, statistics = snapshot.resolved, snapshot.info["runs"][-1], snapshot.statistics()
+    window = _WINDOWS.get(str(spec["window"])) or "the values {:g} to {:g}".format(*spec["window"])
+    resized = ", and resized to {} x {} pixels".format(*spec["resize"]) if spec["resize"] else ""
+    yield f"We used {len(snapshot.images):,} slices of {snapshot.subjects} subject(s), identified by {snapshot.info['subjects_from']}."
+    yield f"Images deeper than 8 bits were mapped from {window} to 0..255{resized}."
+    methods = [
+        _described(each["label"], each, "label", *(["name"] if each["name"] == each["label"] else []))
+        for each in spec["methods"]
+    ]
+    yield f"Each was segmented into {', '.join(map(str, spec['regions']))} regions by {', '.join(methods)}."
+    if snapshot.noisy:
+        noises = ", ".join(_described(each["noise"], each, "noise") for each in spec["noise"].values())
+        yield f"Noise was added on a 0..1 scale, then clipped and rounded to 8 bits: {noises}."
+        snr = "power ratio of the two maps" if spec["snr"] == "power_ratio" else "ratio of signal power to error power"
+        yield (
+            "Stability compares a method's result on a noisy image with its own result on the clean one, on "
+            f"{_ENCODINGS[spec['label_encoding']]}: SSIM (11 x 11 Gaussian window, sigma 1.5, K1 0.01, K2 0.03, L the "
+            f"range of that encoding, border dropped), MSE, Pearson correlation, SNR (the {snr}), and Dice and Jaccard "
+            "averaged over classes matched by intensity."
+        )
+    yield "Every result was also compared by Dice with exact multilevel Otsu on the clean image."
+    if "truth_dice" in snapshot.measures:
+        yield f"Accuracy is the Dice of class {spec['mask_class']}, counted from the brightest, with the mask."
+    yield f"All methods saw the same noisy images, in {spec['repeats']} repeat(s) derived from seed {spec['seed']}."
+    if tuning := spec.get("tuning"):
+        yield (
+            f"Optuna's {tuning['sampler']} sampler tuned {', '.join(tuning['space'])} on {tuning['metric']} in "
+            f"{tuning['trials']} trials, with {tuning['holdout']:.0%} of the subjects held out."
+        )
+    else:
+        test = "Wilcoxon signed-rank" if statistics.test == "wilcoxon" else "t"
+        yield (
+            f"Methods were compared by two-sided paired {test} tests with the {statistics.unit} as the unit, "
+            f"Holm-corrected over the whole table at alpha {statistics.alpha:g}."
+        )
+    used = {each["name"] for each in spec["methods"]} | {each["noise"] for each in spec["noise"].values()}
+    corrected = ["SSIM's denominator ends in a sum, where both papers print a product"]
+    yield f"Departures from the papers: {'; '.join(corrected + [text for name, text in _DEPARTURES.items() if name in used])}."
+    versions = ", ".join(f"{name} {run['versions'][name]}" for name in ("segsweep", "numba", "scipy"))
+    yield f"The software was {versions}, on {run['hardware']['processor']}."
+
+
+def methods_paragraph(snapshot: Snapshot) -> str:
+    return " ".join(_sentences(snapshot))

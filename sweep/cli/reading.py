@@ -1,0 +1,52 @@
+"""The commands that read result folders."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+ResultFolder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
+
+
+def export(
+    folder: ResultFolder,
+    out: Annotated[Path, Option(help="A .csv, .parquet, .xlsx or .tex file.")],
+    table: Annotated[str, Option(help="cells, summary, means, curves, significance, failures, ...")] = "cells",
+    metric: Annotated[list[str] | None, Option(help="Only this metric. May be repeated.")] = None,
+    baseline: Annotated[list[str] | None, Option(help="Test against this method. May be repeated.")] = None,
+    unit: Annotated[Literal["subject", "slice"] | None, Option(help="The unit of the tests.")] = None,
+) -> None:
+    """Write one table to a file."""
+    from segsweep.sweep.analysis import export, tables
+    from segsweep.sweep.results import Results
+
+    given = {"metrics": metric and tuple(metric), "baselines": baseline and tuple(baseline), "unit": unit}
+    options, snapshot = {name: value for name, value in given.items() if value}, Results(folder).snapshot
+    export.export(snapshot, table, out, **options)
+    if table not in tables.STREAMED:
+        print(tables.table(snapshot, table, **options).caption)
+    print(f"Wrote {out}")
+
+
+def report(
+    folder: ResultFolder,
+    out: Annotated[Path, Option(help="The folder for index.html, figures/ and tables/.")],
+    figures: Literal["svg", "pdf"] = "svg",
+    images: Annotated[bool, Option(help="Whether to show a scan with its label maps.")] = True,
+) -> None:
+    """Write one HTML page, each table as CSV and LaTeX, each figure, and a methods paragraph."""
+    from segsweep.sweep.analysis.report import write_report
+    from segsweep.sweep.results import Results
+
+    print(f"Wrote {write_report(Results(folder).snapshot, out, figures, images)}")
+
+
+def dashboard(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A result folder, or a folder of them.")] = Path(),
+    port: Annotated[int, Option(min=1, max=65535)] = 8501,
+) -> None:
+    """Serve live curves, tests and a playground, on this machine only."""
+    # A program of its own, because sweep does not import dashboard.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "segsweep.dashboard", str(folder), str(port)])

@@ -1,0 +1,76 @@
+"""The commands that need no sweep and start no Ray."""
+
+import inspect
+import textwrap
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from segsweep.core.errors import InputError
+
+Plugins = Annotated[list[Path] | None, Option("--plugin", help="A .py file of your own. May be repeated.")]
+
+
+def _load(plugins: list[Path] | None) -> None:
+    from segsweep.core.registry import load_plugin
+
+    for plugin in plugins or ():
+        load_plugin(plugin)
+
+
+def methods(plugins: Plugins = None) -> None:
+    """List the methods, objectives and noises, with their settings and defaults."""
+    from segsweep.core.glossary import glossary
+
+    _load(plugins)
+    for heading, entries in glossary().items():
+        print(f"{heading}\n")
+        for name, (documented, settings) in entries.items():
+            summary = " ".join(inspect.cleandoc(documented).split("\n\n")[0].split())
+            print(textwrap.fill(summary, 100, initial_indent=f"  {name:17} ", subsequent_indent=" " * 20))
+            for setting in textwrap.wrap("  ".join(settings), 80, break_long_words=False):
+                print(" " * 22 + setting)
+        print()
+
+
+def _settings(words: list[str]) -> dict[str, Any]:
+    from segsweep.sweep.spec.document import plain_value
+
+    parts = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    names, values = parts[::2], parts[1::2]
+    if len(names) != len(values) or not all(name.startswith("--") for name in names):
+        raise InputError(f"cannot read '{' '.join(words)}'. Give one image, and settings as in `--population 200`.")
+    return {name[2:].replace("-", "_").lower(): plain_value(value) for name, value in zip(names, values, strict=True)}
+
+
+def segment(
+    context: Context,
+    image: Annotated[Path, Argument(help="An image, a volume, or a folder with one DICOM series.")],
+    out: Annotated[Path, Option(help="The labels: .nii.gz, .nii, .tif, .png or .npy.")],
+    method: str = "otsu",
+    regions: int = 4,
+    seed: int = 0,
+    window: Annotated[str, Option(help="auto, minmax or LOW,HIGH.")] = "auto",
+    plugins: Plugins = None,
+) -> None:
+    """Segment one image or volume. Give the method's settings as further options, such as --population 200."""
+    from segsweep.core import segmentation
+    from segsweep.core.images.volumes import load_volume, write_labels
+    from segsweep.core.images.window import checked_window
+    from segsweep.core.kernel import is_compiled
+
+    _load(plugins)
+    settings, scan = _settings(context.args), load_volume(image)
+    if out.exists() and out.samefile(image):
+        raise InputError(f"{out} is the scan itself. Give --out another name.")
+    if not is_compiled():
+        print("Compiling kernels. That takes some seconds, once on each machine.")
+    pixels = scan.pixels(slice(None), checked_window(window.split(",") if "," in window else window))
+    result = segmentation.segment(pixels, method, regions=regions, seed=seed, **settings)
+    write_labels(out, result.labels, scan)
+    gap = "" if result.gap is None else f", gap to the optimum {result.gap:.2g}"
+    print(
+        f"Thresholds {list(result.thresholds)} on 0..255, fitness {result.fitness:.6g}{gap}, {result.evaluations:,} evaluations."
+    )
+    print(f"Wrote {out}")
