@@ -1,0 +1,1 @@
+"""Streamlit pages that lay out the queries and figures of `segsweep.sweep`."""

@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +39,12 @@ class Scan:
     affine: Doubles = field(default_factory=lambda: np.eye(4))  # from NIfTI voxels to RAS mm
     axes: tuple[int, ...] = (2, 1, 0)  # the NIfTI axes that are slices, rows and columns
     shape: tuple[int, ...] | None = None  # of a NIfTI file
+
+    def one_slice(self, number: int) -> "Scan":
+        """That slice alone, in its place in the volume."""
+        affine, depth = self.affine.copy(), (*self.shape, 1, 1)[self.axes[0]] if self.shape else len(self.values)
+        affine[:, 3] += number % depth * affine[:, self.axes[0]]
+        return replace(self, values=self.values[number : number + 1], affine=affine, shape=None)
 
     def pixels(self, part: int | slice, window: Window) -> Pixels:
         values = self.values[part]

@@ -37,7 +37,7 @@ class Rebuilt(NamedTuple):
     labels: dict[str, Pixels]
 
 
-def _path(uri: str) -> Path:
+def local_path(uri: str) -> Path:
     return Path(url2pathname(urlsplit(uri).path))
 
 
@@ -51,7 +51,9 @@ def _load(source: Source, preparation: Preparation, number: int, key: int) -> Im
 
 def _image(snapshot: Snapshot, image_id: int) -> Image:
     row, resolved = snapshot.images.iloc[image_id], snapshot.resolved
-    source = Source(_path(row.path), row.file, None, _path(row.mask_path) if pd.notna(row.mask_path) else None)
+    source = Source(
+        local_path(row.path), row.file, None, local_path(row.mask_path) if pd.notna(row.mask_path) else None
+    )
     window, resize = (
         tuple(value) if isinstance(value, list) else value for value in (resolved["window"], resolved["resize"])
     )

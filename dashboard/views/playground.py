@@ -1,0 +1,117 @@
+"""One scan, one method and one noise, with the result at once."""
+
+import tempfile
+import time
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from segsweep.core import add_noise, compare, segment
+from segsweep.core.arrays import Pixels
+from segsweep.core.images.formats import Scan
+from segsweep.core.images.volumes import load_volume, write_labels
+from segsweep.core.methods import method_classes
+from segsweep.core.phantoms import knee_phantom
+from segsweep.core.registry import NOISES, OPTIMIZERS
+from segsweep.core.settings import MAX_REGIONS, settings_of
+from segsweep.dashboard import widgets
+from segsweep.sweep.analysis import gallery
+from segsweep.sweep.analysis.charts import METHOD_COLOURS, SPARE_COLOURS, Chart, Look
+from segsweep.sweep.analysis.measures import MEASURES
+from segsweep.sweep.spec.document import Document
+
+
+@st.cache_resource(max_entries=2, show_spinner=False)
+def opened(identity: object, _read: Any) -> Scan:
+    return _read()  # type: ignore[no-any-return]
+
+
+def uploaded(file: Any) -> Scan:
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, Path(file.name).name)).write_bytes(file.getvalue())
+        return load_volume(path)
+
+
+def choose_scan() -> Scan:
+    source = st.segmented_control("Scan", ["Knee phantom", "From the sweep", "Upload"], default="Knee phantom")
+    if source == "Upload":
+        if file := st.file_uploader("DICOM, NIfTI, PNG, JPEG or TIFF"):
+            return opened(file.file_id, partial(uploaded, file))
+        st.stop()
+    if source == "From the sweep":
+        files = dict(widgets.chosen_results().snapshot.images[["file", "path"]].to_numpy().tolist())
+        if not files:
+            st.info("This sweep has not read its scans yet.")
+            st.stop()
+        path = gallery.local_path(files[st.selectbox("File", list(files))])
+        return opened((path, path.exists() and path.stat().st_mtime_ns), partial(load_volume, path))
+    return opened("phantom", lambda: Scan(knee_phantom(0).pixels[None]))
+
+
+def choose_settings(method: str) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    if method in OPTIMIZERS:
+        settings["encoding"] = st.selectbox("Encoding", ["thresholds", "fuzzy", "centroids"])
+        with st.container(horizontal=True):
+            settings["population"] = st.number_input("Population", 4, 5000, 50)
+            settings["iterations"] = st.number_input("Iterations", 1, 10_000, 100)
+    names = ", ".join(field.name for field in fields(method_classes()[method]))
+    more = st.text_input(
+        "More settings", placeholder="as in c1: 1.5, islands: 4", help=f"Its own settings: {names or 'none'}."
+    )
+    return settings | Document.parse(f"{{{more}}}", Path(), "More settings").values
+
+
+def label_file(labels: Pixels, scan: Scan, number: int, name: str) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        write_labels(path := Path(scratch, name), labels[None], scan.one_slice(number))
+        return path.read_bytes()
+
+
+controls, result = st.columns([1, 3], gap="large")
+with controls:
+    scan = choose_scan()
+    number = st.slider("Slice", 0, len(scan.values) - 1, len(scan.values) // 2) if len(scan.values) > 1 else 0
+    methods = list(method_classes())
+    with st.container(horizontal=True):
+        method = st.selectbox("Method", methods, methods.index("pso"))
+        regions = st.number_input("Regions", 2, MAX_REGIONS, 4)
+    settings = choose_settings(method)
+    noise = st.selectbox("Noise", ["none", *NOISES], 1)
+    defaults = {} if noise == "none" else settings_of(NOISES[noise]())
+    levels = {
+        name: st.number_input(name.capitalize(), value=value, format="%g", key=f"{noise} {name}")
+        for name, value in defaults.items()
+    }
+    seed = st.number_input("Seed", 0, value=0)
+with result, st.spinner("Segmenting. A method's first use on this machine compiles it."):
+    pixels = scan.pixels(number, "auto")
+    noisy = pixels if noise == "none" else add_noise(pixels, noise, seed=seed, **levels)
+    clean = segment(pixels, method, regions=regions, seed=seed, **settings)
+    started = time.perf_counter()
+    found = segment(noisy, method, regions=regions, seed=seed, **settings)
+    milliseconds = 1000 * (time.perf_counter() - started)
+    with st.container(horizontal=True):
+        for name, value in compare(clean.labels, found.labels, regions).items():
+            st.metric(MEASURES[name].label, f"{value:.3f}")
+    pictures = {"clean": pixels, "its labels": gallery.coloured(clean.labels, regions)}
+    pictures |= {"noisy": noisy, "labels with noise": gallery.coloured(found.labels, regions)}
+    gap = "" if found.gap is None else f", gap to the optimum {found.gap:.2g}"
+    caption = (
+        f"The metrics compare the two label maps. Thresholds {list(found.thresholds)}, fitness {found.fitness:.6g}{gap}, "
+        f"{found.evaluations:,} evaluations in {milliseconds:.1f} ms."
+    )
+    widgets.show_chart(
+        Chart("playground", caption, [gallery.picture_panel(*item) for item in pictures.items()], 4, 220)
+    )
+    with st.container(horizontal=True):
+        for name in ("labels.png", "labels.nii.gz"):
+            st.download_button(
+                f"Download {name}", partial(label_file, found.labels, scan, number, name), name, on_click="ignore"
+            )
+    widgets.show_chart(
+        gallery.histogram(noisy, {method: (found.thresholds, Look(METHOD_COLOURS.get(method, SPARE_COLOURS[0])))})
+    )

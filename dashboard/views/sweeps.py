@@ -1,0 +1,71 @@
+"""Every result folder, with its progress, its failures and the buttons that stop and resume it."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+
+from segsweep.dashboard import widgets
+from segsweep.sweep import background
+from segsweep.sweep.analysis.export import export
+from segsweep.sweep.analysis.tables import table
+from segsweep.sweep.results import Results
+
+BADGES = {"finished": "green", "running": "blue", "starting": "blue", "failed": "red"}
+
+
+def card(name: str, results: Results) -> None:
+    status = results.status
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(
+            f"**{widgets.plain(name)}** :{BADGES.get(status.state, 'orange')}-badge[{status.state}]", width="stretch"
+        )
+        if status.active and st.button("Cancel", key=f"cancel {name}"):
+            background.cancel(results)
+        unfinished = status.state != "finished" or status.failed
+        if not status.active and unfinished and st.button("Resume", key=f"resume {name}"):
+            background.resume(results)
+            st.rerun()
+    progress = status.progress if status.active else f"{status.done:,} of {status.total:,} cells"
+    st.progress(min(1.0, status.done / max(1, status.total)), progress)
+    where = f"{status.cpus} CPUs on {status.nodes} node(s), " if status.nodes else ""
+    pace = f"{status.rate:,.0f} cells/s, " if status.rate and not status.active else ""
+    st.caption(
+        widgets.plain(
+            f"{results.info.get('study', 'new')} study: {where}{pace}{status.failed:,} failed. {status.message}"
+        )
+    )
+
+
+def all_cells(results: Results, suffix: str) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        export(results.snapshot, "cells", path := Path(scratch, f"cells{suffix}"))
+        return path.read_bytes()
+
+
+@st.fragment(run_every=1)
+def cards(known: list[str]) -> None:
+    if list(found := widgets.sweeps()) != known:
+        st.rerun()
+    for name, path in found.items():
+        with st.container(border=True), widgets.reporting_errors():
+            card(name, Results(path))
+
+
+@st.fragment(run_every=5 * widgets.REFRESH_SECONDS)
+def details(results: Results) -> None:
+    st.subheader(f"Failures and notes of {widgets.plain(st.session_state.sweep)}")
+    with widgets.reporting_errors():
+        widgets.show_table("failures", table(results.snapshot, "failures"), "Nothing has failed or been skipped.")
+    with st.container(horizontal=True):
+        for suffix in (".csv", ".parquet"):
+            st.download_button(
+                f"All cells as {suffix}", partial(all_cells, results, suffix), f"cells{suffix}", on_click="ignore"
+            )
+    with st.expander("Resolved spec, versions and hardware"):
+        st.json({key: results.info.get(key) for key in ("resolved", "runs")}, expanded=2)
+
+
+cards(list(widgets.sweeps()))
+details(widgets.chosen_results())
