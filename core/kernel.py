@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from filelock import FileLock
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
@@ -36,18 +36,31 @@ _COMPILING = FileLock(CACHE / "compile.lock")
 
 def is_compiled() -> bool:
     """Whether this machine has compiled any kernel of this version yet."""
-    return any(CACHE.glob("*/*.nbc"))
+    return any(CACHE.glob("*.nbc"))
+
+
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """One folder wherever the source lies, so that the copy that a job brings finds its kernels compiled."""
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
+        return cls(function, file)
+
+    def get_cache_path(self) -> str:
+        return str(CACHE)
+
+
+class _Layout(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
 
 
 class _SharedCache(FunctionCache):  # type: ignore[misc]
     """On a miss, processes take turns and look again, so that a machine compiles each kernel once."""
 
+    _impl_class = _Layout
+
     def __init__(self, function: Callable[..., Any]) -> None:
-        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
-        try:
-            super().__init__(function)
-        finally:
-            numba.config.CACHE_DIR = theirs
+        super().__init__(function)
         self.turn = ExitStack()
 
     def load_overload(self, signature: Any, context: Any) -> Any:

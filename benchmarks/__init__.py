@@ -1,0 +1,1 @@
+"""Speed, as ratios against the fastest peers, measured side by side in one run."""

@@ -1,0 +1,74 @@
+"""Inputs and comparisons that several test files use."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from segsweep.core.phantoms import knee_phantom
+from segsweep.sweep import Results
+
+ROOT = Path(__file__).parents[1]
+SEGSWEEP = str(Path(sys.executable).with_name("segsweep"))
+AWKWARD_LABEL = """=1+1 <script>alert(1)</script> "it's" 5% a_b_ $x$ \\input{x} [a](b) :red[c]"""
+AWKWARD_FILE = "knee3 <img src=x onerror=alert(2)> 'a' 5%_.png"
+
+
+def shipped(name):
+    return Path(distribution("pydicom").locate_file(f"pydicom/data/test_files/{name}"))
+
+
+def save_phantoms(folder, count, size=64, masks=False):
+    for seed in range(count):
+        pixels, cartilage = knee_phantom(seed, size)
+        for place, values in [(folder, pixels), (folder.with_name("masks"), cartilage)][: 1 + masks]:
+            place.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(values).save(place / f"knee{seed}.png")
+    return folder
+
+
+def write_spec(path, **spec):
+    path.write_text(json.dumps(spec, default=str))
+    return path
+
+
+def segsweep(*arguments, status=0, **options):
+    done = subprocess.run([SEGSWEEP, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout + done.stderr
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def has_cells(out):
+    return any(out.glob("cells/*.parquet"))
+
+
+def science(results):
+    """The cells without their timings."""
+    results = results if isinstance(results, Results) else Results(results)
+    return results.table("cells").drop(columns=["seconds", "cpu_seconds"])
+
+
+def assert_same_cells(first, second):
+    ours, theirs = science(first), science(second)
+    assert len(ours) and ours.cell_id.is_unique
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
