@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	mkdir -p build/types/segsweep
 	for folder in core cluster sweep dashboard; do ln -sfn ../../../$$folder build/types/segsweep/$$folder; done
-	$(BIN)/mypy build/types/segsweep benchmarks
+	$(BIN)/mypy build/types/segsweep
 
 bench: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from segsweep.cluster.connection import KEEP_HEAP
+from segsweep.cluster.shipping import KEEP_HEAP
 from segsweep.sweep.environment import describe
 
 NAMES = ("whole_sweep", "searches", "steps", "large_store")

@@ -100,17 +100,17 @@ def labels_of(pixels: Pixels, thresholds: Array) -> Pixels:
 def noisy(pixels: Pixels, noise: str, level: float) -> Pixels:
     draws: Any = np.empty(pixels.shape, np.float32)
     if noise == "gaussian":
-        cv2.randn(draws, 255 * level, 25.5)  # type: ignore[call-overload]
+        cv2.randn(draws, 255 * level, 25.5)
         return np.asarray(cv2.add(pixels, draws, dtype=cv2.CV_8U))
     if noise == "rician":
         other: Any = np.empty_like(draws)
         for part in (draws, other):
-            cv2.randn(part, 0, 255 * level**0.5)  # type: ignore[call-overload]
+            cv2.randn(part, 0, 255 * level**0.5)
         return np.asarray(cv2.convertScaleAbs(cv2.magnitude(cv2.add(pixels, draws, dtype=cv2.CV_32F), other)))
     if noise == "speckle":
-        cv2.randu(draws, 1 - (3 * level) ** 0.5, 1 + (3 * level) ** 0.5)  # type: ignore[call-overload]
+        cv2.randu(draws, 1 - (3 * level) ** 0.5, 1 + (3 * level) ** 0.5)
         return np.asarray(cv2.multiply(pixels, draws, dtype=cv2.CV_8U))
-    cv2.randu(draws, 0, 1)  # type: ignore[call-overload]
+    cv2.randu(draws, 0, 1)
     return np.asarray(
         cv2.bitwise_and(cv2.bitwise_or(pixels, -(draws < level).view(np.uint8)), -(draws >= level / 2).view(np.uint8))
     )

@@ -52,7 +52,8 @@ if __name__ == "__main__":
             {"images": f"{scans}/0.png", "noise": "gaussian", "methods": ["pso", "ga", "abc"]}, Path(scratch, "warm")
         )
         bench.show(
-            f"Whole sweep: 400x400, [B]'s 80 noise levels, 4, 7 and 10 regions, 50 x 100, {CORES} cores, start-up apart",
+            f"Whole sweep: 400x400, [B]'s 80 noise levels, 4, 7 and 10 regions, 50 x 100, {CORES} "
+            f"cores, start-up apart",
             [
                 "Methods",
                 "Cells",

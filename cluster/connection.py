@@ -18,18 +18,19 @@ os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
 
 import ray
 import ray.cloudpickle
+import ray.util.client
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.utils import read_ray_address
 
+from segsweep.cluster.shipping import KEEP_HEAP, runtime_environment
 from segsweep.core.errors import InputError
-from segsweep.core.kernel import CACHE_ROOT
+from segsweep.core.locations import CACHE_ROOT
 from segsweep.core.registry import PLUGIN_PREFIX
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-# Without these, glibc returns each freed image to the system and pays page faults for the next.
-KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+TOKEN_REMEDY = "Copy ~/.ray/auth_token from the head, or set RAY_AUTH_TOKEN."
 _OPTIONS: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -108,10 +109,11 @@ def connect(address: str | None, cpus: int | None) -> Iterator[str]:
         return
     with ExitStack() as stack:
         if found := find_cluster(address):
-            if found.startswith(("127.", "localhost:")):
+            if found.removeprefix("ray://").startswith(("127.", "localhost:")):
                 stack.enter_context(_on_loopback())
             stack.callback(ray.shutdown)
-            _join(found)
+            in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ  # which has brought the code already
+            _join(found, None if in_job else stack.enter_context(runtime_environment()))
             yield f"Joined the Ray cluster at {found}"
         else:
             stack.enter_context(private_environment())
@@ -121,16 +123,21 @@ def connect(address: str | None, cpus: int | None) -> Iterator[str]:
             yield "Started a private Ray on this machine"
 
 
-def _join(address: str) -> None:
+def _join(address: str, environment: dict[str, Any] | None) -> None:
     try:
-        ray.init(address=address, **_OPTIONS)
-    except ray.exceptions.AuthenticationError:
+        ray.init(address=address, runtime_env=environment, **_OPTIONS)
+    except (ray.exceptions.AuthenticationError, ConnectionError, RuntimeError) as error:
+        if "token" in str(error).lower():
+            raise InputError(f"the Ray cluster at {address} did not accept our token. {TOKEN_REMEDY}") from None
+        remedy = "Use the cluster's versions of Ray and Python here, or `segsweep submit`"
         raise InputError(
-            f"the Ray cluster at {address} did not accept our token. Copy ~/.ray/auth_token from its head, "
-            "or set RAY_AUTH_TOKEN."
-        ) from None
-    except (ConnectionError, RuntimeError) as error:
-        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
+            f"cannot join the Ray cluster at {address}: {' '.join(str(error).split())} {remedy}."
+        ) from error
+
+
+def own_node() -> str | None:
+    """None for a Ray client, which is on no node."""
+    return None if ray.util.client.ray.is_connected() else str(ray.get_runtime_context().get_node_id())
 
 
 def live_nodes() -> dict[str, int]:

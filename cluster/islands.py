@@ -5,9 +5,10 @@ from typing import Any
 
 import ray
 import ray.cloudpickle
+from ray.exceptions import RayError, RayTaskError
 
 from segsweep.cluster.stores import resident
-from segsweep.core.islands import Island, advance
+from segsweep.core.islands import Island, PlacementError, advance
 
 
 class IslandHost:
@@ -32,4 +33,9 @@ class ActorPlacement:
             actor.advance.remote(ray.cloudpickle.dumps(batch), generations)
             for actor, batch in zip(self.actors, batches, strict=False)
         ]
-        return [pickle.loads(answer) for answer in ray.get(calls)]
+        try:
+            return [pickle.loads(answer) for answer in ray.get(calls)]
+        except RayError as error:
+            if isinstance(error, RayTaskError):
+                raise
+            raise PlacementError(f"an island actor was lost ({type(error).__name__})") from None

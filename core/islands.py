@@ -62,6 +62,10 @@ def advance(islands: list[Island], generations: range) -> list[Island]:
     return islands
 
 
+class PlacementError(Exception):
+    """The machines behind a placement failed, and not the search."""
+
+
 # Takes, for each island number, that island of every search in a batch, and returns them advanced.
 Placement: TypeAlias = Callable[[list[list[Island]], range], list[list[Island]]]
 

@@ -1,7 +1,6 @@
 """The decorators through which everything is compiled, and the disk cache behind them."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +10,8 @@ import numba
 from filelock import FileLock
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.extending import register_jitable
-from platformdirs import user_cache_path
+
+from segsweep.core.locations import CACHE_ROOT
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -29,7 +29,6 @@ def _source_digest() -> str:
     return digest.hexdigest()[:16]
 
 
-CACHE_ROOT = Path(os.environ.get("SEGSWEEP_CACHE") or user_cache_path("segsweep"))
 CACHE = CACHE_ROOT / f"kernels-{_source_digest()}"
 _COMPILING = FileLock(CACHE / "compile.lock")
 

@@ -91,7 +91,8 @@ def degrade(pixels: Pixels, model: Any, seed: int) -> Noisy:
     noisy = np.empty(padded(pixels.size), np.uint8)
     noisy[: pixels.size] = pixels.ravel()
     scratch = np.empty(_CHUNK, np.uint32), np.empty((2, _CHUNK), np.float32)
-    clipped = _degrade(noisy, pixels.size, model.model, *model.terms(), seed, _normal_quantiles(), *scratch)
+    scale, shift = model.terms()
+    clipped = _degrade(noisy, pixels.size, model.model, scale, shift, seed, _normal_quantiles(), *scratch)
     return Noisy(noisy[: pixels.size].reshape(pixels.shape), clipped / pixels.size)
 
 

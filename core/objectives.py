@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from annotated_types import Gt, Le
 
-from segsweep.core.arrays import LEVELS, Doubles, Integers, frozen
+from segsweep.core.arrays import LEVELS, Array, Doubles, Integers, frozen
 from segsweep.core.errors import InputError
 from segsweep.core.histogram import Histogram
 from segsweep.core.kernel import inline, kernel
@@ -32,7 +32,7 @@ class Additive:
     maximise: ClassVar[bool]
     formula: ClassVar[int]
 
-    def terms(self, counts: Integers) -> tuple[Doubles, Doubles, float]:
+    def terms(self, counts: Integers) -> tuple[Array, Array, float]:
         raise NotImplementedError
 
     def fitness(self, cost: float) -> float:
@@ -75,7 +75,7 @@ class Kapur(Additive):
     maximise: ClassVar[bool] = True
     formula: ClassVar[int] = _ENTROPY
 
-    def terms(self, counts: Integers) -> tuple[Doubles, Doubles, float]:
+    def terms(self, counts: Integers) -> tuple[Array, Array, float]:
         return counts * _logs(counts), np.zeros(LEVELS), 0.0
 
 
@@ -87,7 +87,7 @@ class Otsu(Additive):
     maximise: ClassVar[bool] = False
     formula: ClassVar[int] = _SQUARED_ERROR
 
-    def terms(self, counts: Integers) -> tuple[Doubles, Doubles, float]:
+    def terms(self, counts: Integers) -> tuple[Array, Array, float]:
         return counts * _GREY, counts * _GREY**2, 1.0
 
 
@@ -107,7 +107,7 @@ class Tsallis(Additive):
         if self.q == 1:
             raise InputError("q cannot be 1: that limit is Kapur's entropy, so use kapur.", "q")
 
-    def terms(self, counts: Integers) -> tuple[Doubles, Doubles, float]:
+    def terms(self, counts: Integers) -> tuple[Array, Array, float]:
         return counts.astype(float) ** self.q, np.zeros(LEVELS), self.q
 
     def fitness(self, cost: float) -> float:
@@ -122,7 +122,7 @@ class CrossEntropy(Additive):
     maximise: ClassVar[bool] = False
     formula: ClassVar[int] = _CROSS_ENTROPY
 
-    def terms(self, counts: Integers) -> tuple[Doubles, Doubles, float]:
+    def terms(self, counts: Integers) -> tuple[Array, Array, float]:
         return counts * (_GREY + 1), counts * (_GREY + 1) * _logs(_GREY + 1), 1 / counts.sum()
 
 

@@ -105,7 +105,7 @@ def _evaluate(landscape: Any, x: Floats, count: int, out: Doubles) -> None:
     landscape(x, count, out)
 
 
-@overload(_evaluate, jit_options={**OPTIONS, "forceinline": True})  # type: ignore[untyped-decorator]
+@overload(_evaluate, jit_options={**OPTIONS, "forceinline": True})
 def _evaluate_compiled(landscape, x, count, out):  # type: ignore[no-untyped-def]
     # Chosen by type while compiling. A function passed as an argument would defeat the disk cache.
     cost = _COSTS[landscape.instance_class]

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -55,7 +55,7 @@ def annotations(cls: type) -> dict[str, Any]:
 
 def build(cls: type[_T], values: Mapping[str, Any]) -> _T:
     """An instance from those of `values` that are its settings."""
-    known = annotations(cls)
+    known = annotations(cast(type, cls))
     for field in dataclasses.fields(cls):  # type: ignore[arg-type]
         if field.name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise InputError(f"{field.name} has no default. Give it a value.")

@@ -145,4 +145,4 @@ def _mean_ssim(x: Pixels, means: Floats, y: Pixels, value_range: float, tile: Fl
                 similarity = (light - d_squared) * (spread - variance_d)
                 loss = loss + (1 - similarity / ((light + d_squared) * (spread + variance_d)))
             total += lane_sum(where(lane_numbers() < columns - _HALO - column, loss, 0))
-    return 1 - total / ((rows - _HALO) * (columns - _HALO))
+    return float(1 - total / ((rows - _HALO) * (columns - _HALO)))

@@ -28,7 +28,7 @@ def branch(key: Any, number: int) -> Any:
 @inline
 def draw(key: Any, position: int) -> float:
     """One uniform number on [0, 1)."""
-    return np.int64(branch(key, position) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(branch(key, position) >> np.uint64(11)) * 2.0**-53
 
 
 @inline

@@ -11,6 +11,7 @@ from threading import Lock
 import streamlit as st
 
 from segsweep.core.errors import InputError
+from segsweep.core.locations import in_bucket
 from segsweep.dashboard.__main__ import ROOT_VARIABLE
 from segsweep.sweep.analysis import plotly_view
 from segsweep.sweep.analysis.charts import Chart
@@ -33,18 +34,24 @@ def plain(text: object) -> str:
     )
 
 
-def root() -> Path:
-    return Path(os.environ[ROOT_VARIABLE])
+def root() -> str:
+    return os.environ[ROOT_VARIABLE]
 
 
 def home() -> Path:
     """Where new sweeps go."""
-    return root().parent if (root() / INFO).is_file() else root()
+    return Path.cwd() if in_bucket(root()) else Path(root()).parent if Path(root(), INFO).is_file() else Path(root())
 
 
-def sweeps() -> dict[str, Path]:
-    found = [*find_results(root()), *(path for path in started_here if (path / INFO).is_file())]
-    return {path.relative_to(home()).as_posix(): path for path in found}
+def sweeps() -> dict[str, str]:
+    """Each sweep's name, with its location."""
+    found = [
+        *([] if in_bucket(root()) else find_results(Path(root()))),
+        *(path for path in started_here if (path / INFO).is_file()),
+    ]
+    return ({root(): root()} if in_bucket(root()) else {}) | {
+        path.relative_to(home()).as_posix(): str(path) for path in found
+    }
 
 
 def choose_sweep() -> None:
@@ -57,19 +64,19 @@ def choose_sweep() -> None:
 
 def chosen_results() -> Results:
     """The sweep in the sidebar. Without one, the page ends with a pointer."""
-    if path := sweeps().get(st.session_state.get("sweep", "")):
-        return Results(path)
-    st.info(
-        f"There are no results in {plain(root())} yet. Start one under **New sweep**, or run `segsweep demo` there."
-    )
-    st.stop()
+    if not (location := sweeps().get(st.session_state.get("sweep", ""), "")):
+        st.info(
+            f"There are no results in {plain(root())} yet. Start one under **New sweep**, or run `segsweep demo` there."
+        )
+        st.stop()
+    return Results(location)
 
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     try:
         yield
-    except InputError as error:
+    except (InputError, OSError) as error:
         st.error(plain(error))
 
 

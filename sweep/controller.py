@@ -14,7 +14,7 @@ from segsweep.sweep.catalogue import Survey
 from segsweep.sweep.results import Results
 from segsweep.sweep.session import Estimate, Observer, Session, Study
 from segsweep.sweep.spec.document import Document
-from segsweep.sweep.store.folder import CANCEL, FORMAT, INFO, Folder
+from segsweep.sweep.store.folder import FORMAT, INFO, Folder, open_folder
 from segsweep.sweep.store.writer import Writer
 from segsweep.sweep.studies import load_study
 
@@ -41,18 +41,15 @@ def run(
     Bad input raises `InputError`. Cells that fail give a warning, and are listed in the table `failures`.
     """
     document = _document(spec)
-    study, folder = load_study(document), Folder(out)
+    study, folder = load_study(document), open_folder(out)
     cpus = None if cpus is None else checked("cpus", cpus, Count)
-    survey = Survey(study.listing, study.preparation)
-    catalogue = survey.recall(folder)
+    survey, upload = Survey(study.listing, study.preparation), document.upload
+    catalogue = upload.catalogue if upload else survey.recall(folder)
     if catalogue is None:
         with document.at():
             survey.check_any()
-    with (
-        Writer(folder) as writer,
-        Session(writer, study.preparation, address, cpus, observer or Observer()) as session,
-    ):
-        (folder.path / CANCEL).unlink(missing_ok=True)
+    loader = upload.loader if upload else survey.loader
+    with Writer(folder) as writer, Session(writer, loader, address, cpus, observer or Observer()) as session:
         info = folder.read_info() or {"format": FORMAT, "runs": []}
         info["runs"].append(environment.describe())
         folder.write_json(INFO, info)
@@ -60,7 +57,9 @@ def run(
             session.report(now=True)
             with document.at():
                 if catalogue is None:
-                    catalogue = survey.take(session.pool.stores.survey)
+                    catalogue = survey.recall(folder) or survey.take(
+                        lambda sources: session.pool.survey(sources, session.tick)
+                    )
                     survey.remember(folder, catalogue)
             folder.write_json(INFO, info | _description(document, study, catalogue))
             session.record(catalogue.failures)
@@ -76,7 +75,7 @@ def run(
         session.report(now=True)
     if session.status.failed and observer is None:
         warnings.warn(f"some images or cells failed; see Results({str(out)!r}).table('failures')", stacklevel=2)
-    return Results(folder.path)
+    return Results(folder.location)
 
 
 def _summarise(folder: Folder) -> None:
@@ -99,7 +98,9 @@ def _description(document: Document, study: Study, catalogue: Catalogue) -> dict
 def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, Catalogue]:
     """What `run` would do. It starts no Ray and writes nothing."""
     document = _document(spec)
-    study, folder = load_study(document), None if out is None else Folder(out)
+    study, folder = load_study(document), None if out is None else open_folder(out)
+    if folder:
+        folder.refresh()
     survey = Survey(study.listing, study.preparation)
     with document.at():
         catalogue = (folder and survey.recall(folder)) or survey.take(survey.here)

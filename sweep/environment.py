@@ -10,8 +10,9 @@ from typing import Any
 import psutil
 from llvmlite.binding import get_host_cpu_name
 
+from segsweep.core.version import VERSION
+
 _LIBRARIES = (
-    "segsweep",
     "numpy",
     "numba",
     "llvmlite",
@@ -34,7 +35,11 @@ def processor() -> str:
 def describe() -> dict[str, Any]:
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
+        "versions": {
+            "segsweep": VERSION,
+            "python": platform.python_version(),
+            **{name: version(name) for name in _LIBRARIES},
+        },
         "hardware": {
             "processor": processor(),
             "cpus": os.cpu_count(),

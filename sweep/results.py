@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from segsweep.core.errors import InputError
-from segsweep.sweep.store.folder import INFO, Folder
+from segsweep.sweep.store.folder import INFO, open_folder
 from segsweep.sweep.store.status import Status, read_status
 
 if TYPE_CHECKING:
@@ -19,13 +19,14 @@ class Results:
     """It may be read while its sweep runs. Tables show the cells of the latest spec."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.folder = Folder(path)
+        self.folder = open_folder(path)
+        self.folder.refresh()
         self.path = self.folder.path
         if self.folder.read_info() is None:
             raise InputError(f"{path} holds no results. Name the folder that `segsweep run --out` wrote.")
 
     def __repr__(self) -> str:
-        return f"Results({str(self.path)!r})"
+        return f"Results({self.folder.location!r})"
 
     @property
     def info(self) -> dict[str, Any]:
@@ -34,12 +35,14 @@ class Results:
 
     @property
     def status(self) -> Status:
+        self.folder.refresh()
         return read_status(self.folder)
 
     @property
     def snapshot(self) -> "Snapshot":
         from segsweep.sweep.analysis.snapshot import snapshot_of
 
+        self.folder.refresh()
         return snapshot_of(self.folder)
 
     def table(self, name: str = "cells", **options: Any) -> "pd.DataFrame":

@@ -12,7 +12,7 @@ from segsweep.core.images.discovery import Listing
 from segsweep.core.images.loading import Preparation
 from segsweep.core.images.survey import Catalogue, Failure
 from segsweep.core.kernel import is_compiled
-from segsweep.sweep.store.folder import CANCEL, STATUS, Folder
+from segsweep.sweep.store.folder import STATUS, Folder
 from segsweep.sweep.store.schema import FAILURES
 from segsweep.sweep.store.status import Status, duration
 from segsweep.sweep.store.writer import Writer
@@ -32,7 +32,10 @@ class Estimate(NamedTuple):
     bytes: int
 
     def describe(self, cpus: int) -> str:
-        left = f"About {duration(self.cpu_seconds / cpus)} on {cpus} CPU(s), start-up apart, and {self.bytes / 1e6:,.1f} MB of disk."
+        left = (
+            f"About {duration(self.cpu_seconds / cpus)} on {cpus} CPU(s), start-up apart, and "
+            f"{self.bytes / 1e6:,.1f} MB of disk."
+        )
         stored = f", of which {self.stored:,} are stored" if self.stored else ""
         return f"{self.cells:,} cells on {self.images:,} images{stored}. {left}"
 
@@ -68,14 +71,14 @@ class Session(ExitStack):
     def __init__(
         self,
         writer: Writer,
-        preparation: Preparation,
+        loader: Loader,
         address: str | None,
         cpus: int | None,
         observer: Observer,
     ) -> None:
         super().__init__()
         self.writer, self.folder, self.observer = writer, writer.folder, observer
-        self._preparation, self._address, self._cpus = preparation, address, cpus
+        self._loader, self._address, self._cpus = loader, address, cpus
         self._pool: Pool | None = None
         self._failures: dict[Failure, int] = {}  # with their cell counts summed
         self._failures_changed = True
@@ -89,8 +92,13 @@ class Session(ExitStack):
             from segsweep.cluster.pool import Pool
 
             joined = self.enter_context(connect(self._address, self._cpus))
-            self._pool = Pool(self._preparation, self._cpus)
-            self.observer.say(f"{joined}: {self._pool.cpus} CPUs on {len(self._pool.nodes)} node(s).")
+            self._pool = Pool(self._loader, self._cpus)
+            self._pool.warm("segsweep.sweep.studies.cells")
+            self.observer.say(
+                f"{joined}: {self._pool.cpus} CPUs on {len(self._pool.nodes)} node(s)."
+                if self._pool.nodes
+                else f"{joined}. Waiting for a node with CPUs."
+            )
             if not is_compiled():
                 self.observer.say("Compiling kernels. That takes up to a minute, once on each machine.")
         return self._pool
@@ -123,11 +131,10 @@ class Session(ExitStack):
         from segsweep.cluster.pool import UnitError
 
         before, clock = self.status.seconds, None
-        for finished in self.pool.map(units, **options):
-            unit, outcome = finished or (None, None)
+        for unit, outcome in self.pool.map(units, self.tick, **options):
             if isinstance(outcome, UnitError):
-                self.record(unit.failed(str(outcome)))  # type: ignore[union-attr]
-            elif outcome is not None:
+                self.record(unit.failed(str(outcome)))
+            else:
                 then(unit, outcome)
                 if keep:
                     # The clock starts with the first unit's work, after workers have loaded their kernels.
@@ -137,9 +144,11 @@ class Session(ExitStack):
                     self.status.done += len(outcome.cells)
                     self.status.computed += len(outcome.cells)
                     self.status.seconds = before + time.perf_counter() - clock
-            self.writer.add()
-            self.report()
         self.writer.flush()
+
+    def tick(self) -> None:
+        self.writer.add()
+        self.report()
 
     def report(self, now: bool = False) -> None:
         """Tell the observer and the folder's readers. A `cancel` file in the folder acts as Ctrl-C."""
@@ -154,5 +163,5 @@ class Session(ExitStack):
             self.publish({"failures": pa.Table.from_pylist(rows, FAILURES)})
             self._failures_changed = False
         self.folder.write_json(STATUS, asdict(self.status))
-        if not now and (self.folder.path / CANCEL).exists():
+        if not now and self.folder.is_cancelled():
             raise KeyboardInterrupt

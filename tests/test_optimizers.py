@@ -31,7 +31,8 @@ class TestEveryOptimizer(OptimizerContract):
 
     def test_it_beats_random_search(self):
         if self.name != "random":
-            return super().test_it_beats_random_search()
+            super().test_it_beats_random_search()
+            return
         with pytest.raises(AssertionError):  # so the check can fail
             super().test_it_beats_random_search()
 

@@ -11,6 +11,7 @@ from support import ROOT, assert_same_cells, science, shipped
 from segsweep.cluster.stores import ImageStore
 from segsweep.core import InputError, add_noise, compare, load_images, segment
 from segsweep.core.images.discovery import find_scans
+from segsweep.core.images.loaders import Files
 from segsweep.core.images.loading import Preparation
 from segsweep.sweep import run
 from segsweep.sweep.controller import dry_run
@@ -204,6 +205,6 @@ def test_timing_records_wall_and_cpu_time_with_the_hardware(spec, tmp_path):
 
 def test_a_store_loads_each_scan_once_within_its_memory(scans):
     sources = find_scans([str(scans)], scans).sources
-    store = ray.remote(ImageStore).remote(Preparation(), 3 * 64 * 64)
+    store = ray.remote(ImageStore).remote(Files(Preparation()), 3 * 64 * 64)
     ray.get([store.fetch.remote([(source, 0)]) for source in sources for _ in range(3)])
     assert ray.get(store.usage.remote()) == (8, 3 * 64 * 64)

@@ -1,7 +1,6 @@
 """From files, folders, globs and manifests to a list of named scans."""
 
 import csv
-import glob
 import os
 import re
 import unicodedata
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from segsweep.core.errors import InputError
 from segsweep.core.images.formats import SUFFIXES, format_of
+from segsweep.core.locations import in_bucket, locate
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segm|label|labels|gt|truth)$")
 _COLUMNS = {
@@ -66,15 +66,17 @@ def _gather(entries: Sequence[str], base: Path, setting: str) -> Listing:
 
 def _list_entry(entry: str, base: Path, setting: str) -> Listing:
     path = _absolute(base, entry)
+    if in_bucket(path):
+        path.fs.invalidate_cache()  # type: ignore[attr-defined]
     if path.is_file():
         if path.suffix.lower() in (".csv", ".tsv"):
             return Listing(_read_manifest(path), 0)
         return Listing([_source(path, path.parent)], 0)
     root, matches = path, [path]
     if not path.is_dir():
-        root = next(parent for parent in path.parents if parent.is_dir())
-        pattern = str(path.relative_to(root))
-        matches = [root / match for match in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+        root = next((parent for parent in path.parents if parent.is_dir()), path)
+        pattern = re.sub(r"\*\*(?=[^/])", "**/*", _below(path, root))
+        matches = [match for match in root.glob(pattern) if "/." not in f"/{_below(match, root)}"] if pattern else []
         if not matches:
             raise InputError(f"nothing matches '{entry}' (looked for {path}). Check the path.", setting)
     files = sorted({file for match in matches for file in _walk(match, set())}, key=_natural)
@@ -85,7 +87,7 @@ def _list_entry(entry: str, base: Path, setting: str) -> Listing:
 
 
 def _absolute(base: Path, entry: str) -> Path:
-    return Path(os.path.abspath(base / Path(entry.replace("\\", "/")).expanduser()))  # noqa: PTH100  # keeps links
+    return locate(entry.replace("\\", "/"), base)
 
 
 def _text(name: str) -> str:
@@ -93,8 +95,12 @@ def _text(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
+def _below(path: Path, folder: Path) -> str:
+    return "/".join(path.parts[len(folder.parts) :])
+
+
 def _source(path: Path, root: Path) -> Source:
-    return Source(path, _text(path.relative_to(root.parent).as_posix()))
+    return Source(path, _text(f"{root.name}/{_below(path, root)}".lstrip("/")))
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
@@ -189,7 +195,7 @@ def _manifest_rows(path: Path, header: list[str], rows: list[list[str]], first_l
         image = _absolute(path.parent, cells["image"])
         if not image.exists():
             raise InputError(f"{path.name}, line {line}: there is no {image}. Check the path.", "images")
-        name = _text(image.relative_to(path.parent).as_posix()) if image.is_relative_to(path.parent) else None
+        name = _text(_below(image, path.parent)) if image.is_relative_to(path.parent) else None
         mask = _absolute(path.parent, cells["mask"]) if cells["mask"] else None
         for source in _list_entry(str(image), path.parent, "images").sources:
             own = name if name and image.is_file() and "/" in name else source.name

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -58,14 +58,23 @@ class Scan:
 def format_of(path: Path) -> str | None:
     """`dicom`, `nifti`, `picture`, or None for any other file."""
     with path.open("rb") as file:
-        head = file.read(352)
+        return None if path.name.upper() == "DICOMDIR" else _sniff(file)
+
+
+def _unzipped(file: IO[bytes]) -> Any:
+    file.seek(0)
+    zipped = file.read(2) == b"\x1f\x8b"
+    file.seek(0)
+    return gzip.GzipFile(fileobj=file, mode="rb") if zipped else file
+
+
+def _sniff(file: IO[bytes]) -> str | None:
+    head = file.read(352)
     if head[128:132] == b"DICM":
-        return None if path.name.upper() == "DICOMDIR" else "dicom"
+        return "dicom"
     if head.startswith(_PICTURES):
         return "picture"
-    if head.startswith(b"\x1f\x8b"):
-        with gzip.open(path) as file:
-            head = file.read(352)
+    head = _unzipped(file).read(352)
     if head[344:348] == b"n+1\0" or head[4:8] == b"n+2\0":
         return "nifti"
     return "dicom" if head.startswith((b"\x08\0", b"\x02\0")) and head[3] == 0 else None  # no preamble
@@ -86,21 +95,22 @@ def _reading(path: Path) -> Iterator[None]:
 
 def read_scan(path: Path) -> Scan | None:
     """The file's slices; None for a DICOM object that is no image, such as a report."""
-    with _reading(path):
-        kind = format_of(path)
+    with _reading(path), path.open("rb") as file:
+        kind = _sniff(file)
         if kind is None:
             raise ValueError("it is not a DICOM, NIfTI, PNG, JPEG or TIFF image")
-        return {"dicom": _read_dicom, "nifti": _read_nifti, "picture": _read_picture}[kind](path)
+        file.seek(0)
+        return {"dicom": _read_dicom, "nifti": _read_nifti, "picture": _read_picture}[kind](file)
 
 
 def read_membership(path: Path) -> Membership | None:
     """A file's `Scan.membership`, without decoding it."""
-    with _reading(path):
-        if format_of(path) != "dicom":
+    with _reading(path), path.open("rb") as file:
+        if _sniff(file) != "dicom":
             return None
         import pydicom
 
-        header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+        header = pydicom.dcmread(_unzipped(file), stop_before_pixels=True, force=True)
         return _membership(header) if "Rows" in header else None
 
 
@@ -116,10 +126,10 @@ def _grey(colour: Array) -> Array:
     return np.rint(colour[..., :3] @ _LUMA).astype(colour.dtype)  # type: ignore[no-any-return]
 
 
-def _read_picture(path: Path) -> Scan:
+def _read_picture(file: IO[bytes]) -> Scan:
     from PIL import Image, ImageSequence
 
-    with Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as picture:
+    with Image.open(file, formats=["PNG", "JPEG", "TIFF"]) as picture:
         _check_size(getattr(picture, "n_frames", 1), picture.height, picture.width)
         frames = [
             np.asarray(frame if frame.mode.startswith(("I", "F")) else frame.convert("L"))
@@ -128,19 +138,18 @@ def _read_picture(path: Path) -> Scan:
     return Scan(np.stack(frames))
 
 
-def _read_nifti(path: Path) -> Scan:
+def _read_nifti(file: IO[bytes]) -> Scan:
     import nibabel
 
-    with path.open("rb") as raw:
-        stream: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        cls = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
-        image = cls.from_file_map(cls.make_file_map({"image": stream}), mmap=False)
-        shape = (*image.shape, 1, 1)[:3]
-        zooms = [float(zoom) for zoom in (*image.header.get_zooms(), 0, 0)[:3]]
-        across = _acquisition_axis(shape, zooms, image.header.get_dim_info()[2])
-        axes = (across, *(axis for axis in (2, 1, 0) if axis != across))
-        _check_size(math.prod(image.shape[3:]) * shape[across], shape[axes[1]], shape[axes[2]])
-        values = np.asanyarray(image.dataobj)
+    stream = _unzipped(file)
+    cls = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
+    image = cls.from_file_map(cls.make_file_map({"image": stream}), mmap=False)
+    shape = (*image.shape, 1, 1)[:3]
+    zooms = [float(zoom) for zoom in (*image.header.get_zooms(), 0, 0)[:3]]
+    across = _acquisition_axis(shape, zooms, image.header.get_dim_info()[2])
+    axes = (across, *(axis for axis in (2, 1, 0) if axis != across))
+    _check_size(math.prod(image.shape[3:]) * shape[across], shape[axes[1]], shape[axes[2]])
+    values = np.asanyarray(image.dataobj)
     if values.dtype.names:
         values = _grey(np.stack([values[name] for name in values.dtype.names], axis=-1))
     values = (np.abs(values) if values.dtype.kind == "c" else values).reshape((*shape, -1), order="F")
@@ -200,11 +209,11 @@ def _membership(dataset: Any) -> Membership:
     return Membership(patient, f"{dataset.get('SeriesInstanceUID')}/{dataset.get('EchoNumbers')}", position)
 
 
-def _read_dicom(path: Path) -> Scan | None:
+def _read_dicom(file: IO[bytes]) -> Scan | None:
     import pydicom
-    from pydicom.pixels import apply_color_lut, apply_modality_lut
+    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
-    dataset = pydicom.dcmread(path, force=True)
+    dataset = pydicom.dcmread(_unzipped(file), force=True)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
     if "Rows" not in dataset:

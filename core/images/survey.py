@@ -23,6 +23,9 @@ class Entry(NamedTuple):
     key: int  # of its name, pixels and mask
     pixels: int
 
+    def matches(self, image: Image | None) -> bool:
+        return image is not None and image_key(image, content_key(image.pixels)) == self.key
+
 
 class Failure(NamedTuple):
     """Something that `failed`, was `skipped` for a good reason, or deserves a `note`."""

@@ -60,15 +60,19 @@ def size_of(text: str) -> str:
     return dry_run(Document.parse(text, widgets.home()))[0].describe(os.cpu_count() or 1)
 
 
-def start(text: str, name: str) -> None:
+def start(text: str, name: str, address: str) -> None:
     out, spec = widgets.home() / name, widgets.home() / f"{name}.yaml"
     if not re.fullmatch(r"\w[\w .-]{0,99}", name):
         raise InputError("the name should hold letters, digits, spaces, dots and hyphens only.")
-    if out.exists() or spec.exists():
+    if any(out.glob("[!.]*")) or out.is_file() or spec.exists():
         raise InputError(f"{name} exists already. Choose another name, or resume it under Sweeps.")
     spec.write_text(text, encoding="utf-8")
     with st.spinner("Starting"):
-        background.start(Document.read(spec), out)
+        try:
+            background.start(Document.read(spec), out, address)
+        except (InputError, OSError):
+            spec.unlink()  # so that the name is free for the next try
+            raise
     widgets.started_here.append(out)
     st.session_state.wanted = name
     st.switch_page("views/sweeps.py")
@@ -84,12 +88,14 @@ with left:
 with right:
     text = st.text_area("Spec, which you may edit", draft, height=380)
     name = st.text_input("Name of the result folder", "sweep").strip()
+    address = st.text_input("Cluster", placeholder="Empty for this machine, or a head as in http://HOST:8265").strip()
     if not images:
         st.info("Say where the scans are, under **Images**. The sweep's size then appears here.")
         st.stop()
-    st.success(widgets.plain(size_of(text)))
+    with widgets.reporting_errors():  # a cluster may see images that this machine does not
+        st.success(widgets.plain(size_of(text)))
     with st.container(horizontal=True):
         st.download_button("Download the spec", text, "spec.yaml", on_click="ignore")
         started = st.button("Start", type="primary")
     if started:
-        start(text, name)
+        start(text, name, address)

@@ -13,6 +13,7 @@ from segsweep.core import add_noise, compare, segment
 from segsweep.core.arrays import Pixels
 from segsweep.core.images.formats import Scan
 from segsweep.core.images.volumes import load_volume, write_labels
+from segsweep.core.locations import from_uri, stamp
 from segsweep.core.methods import method_classes
 from segsweep.core.phantoms import knee_phantom
 from segsweep.core.registry import NOISES, OPTIMIZERS
@@ -46,8 +47,8 @@ def choose_scan() -> Scan:
         if not files:
             st.info("This sweep has not read its scans yet.")
             st.stop()
-        path = gallery.local_path(files[st.selectbox("File", list(files))])
-        return opened((path, path.exists() and path.stat().st_mtime_ns), partial(load_volume, path))
+        path = from_uri(files[st.selectbox("File", list(files))])
+        return opened((str(path), stamp(path)), partial(load_volume, path))
     return opened("phantom", lambda: Scan(knee_phantom(0).pixels[None]))
 
 
@@ -101,8 +102,8 @@ with result, st.spinner("Segmenting. A method's first use on this machine compil
     pictures |= {"noisy": noisy, "labels with noise": gallery.coloured(found.labels, regions)}
     gap = "" if found.gap is None else f", gap to the optimum {found.gap:.2g}"
     caption = (
-        f"The metrics compare the two label maps. Thresholds {list(found.thresholds)}, fitness {found.fitness:.6g}{gap}, "
-        f"{found.evaluations:,} evaluations in {milliseconds:.1f} ms."
+        f"The metrics compare the two label maps. Thresholds {list(found.thresholds)}, fitness "
+        f"{found.fitness:.6g}{gap}, {found.evaluations:,} evaluations in {milliseconds:.1f} ms."
     )
     widgets.show_chart(
         Chart("playground", caption, [gallery.picture_panel(*item) for item in pictures.items()], 4, 220)

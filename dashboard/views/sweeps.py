@@ -11,6 +11,7 @@ from segsweep.sweep import background
 from segsweep.sweep.analysis.export import export
 from segsweep.sweep.analysis.tables import table
 from segsweep.sweep.results import Results
+from segsweep.sweep.service.tracking import ticket_of
 
 BADGES = {"finished": "green", "running": "blue", "starting": "blue", "failed": "red"}
 
@@ -23,6 +24,16 @@ def card(name: str, results: Results) -> None:
         )
         if status.active and st.button("Cancel", key=f"cancel {name}"):
             background.cancel(results)
+        # Only on request: following sends this machine's Ray token to the address that the folder names.
+        ticket = ticket_of(results.folder)
+        behind = (
+            ticket
+            and ticket.out != results.folder.location
+            and status.active
+            and not background.is_followed(results.path)
+        )
+        if ticket and behind and st.button(f"Follow at {widgets.plain(ticket.address)}", key=f"follow {name}"):
+            background.follow(results.path)
         unfinished = status.state != "finished" or status.failed
         if not status.active and unfinished and st.button("Resume", key=f"resume {name}"):
             background.resume(results)
@@ -30,6 +41,7 @@ def card(name: str, results: Results) -> None:
     progress = status.progress if status.active else f"{status.done:,} of {status.total:,} cells"
     st.progress(min(1.0, status.done / max(1, status.total)), progress)
     where = f"{status.cpus} CPUs on {status.nodes} node(s), " if status.nodes else ""
+    where += f"job {ticket.job} at {ticket.address}, " if ticket else ""
     pace = f"{status.rate:,.0f} cells/s, " if status.rate and not status.active else ""
     st.caption(
         widgets.plain(

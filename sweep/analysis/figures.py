@@ -43,7 +43,8 @@ def _curve_panels(snapshot: Snapshot, metric: str, points: pd.DataFrame, line_lo
                 Series(
                     "line",
                     name,
-                    *(line[column].tolist() for column in ("level", "mean")),
+                    line.level.tolist(),
+                    line["mean"].tolist(),
                     line_looks[name],
                     line.ci_low.tolist(),
                     line.ci_high.tolist(),

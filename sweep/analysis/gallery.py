@@ -3,10 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import numpy as np
 import pandas as pd
@@ -19,6 +16,7 @@ from segsweep.core.images.discovery import Source
 from segsweep.core.images.loading import Image, Preparation, load_source
 from segsweep.core.images.survey import image_key
 from segsweep.core.keys import content_key
+from segsweep.core.locations import from_uri
 from segsweep.core.noises import degrade, make_noise
 from segsweep.core.registry import NOISES
 from segsweep.sweep.analysis.charts import Axis, Chart, Look, Panel, Series
@@ -37,10 +35,6 @@ class Rebuilt(NamedTuple):
     labels: dict[str, Pixels]
 
 
-def local_path(uri: str) -> Path:
-    return Path(url2pathname(urlsplit(uri).path))
-
-
 @lru_cache(maxsize=4)
 def _load(source: Source, preparation: Preparation, number: int, key: int) -> Image:
     image = load_source(source, preparation).images.get(number)
@@ -51,9 +45,7 @@ def _load(source: Source, preparation: Preparation, number: int, key: int) -> Im
 
 def _image(snapshot: Snapshot, image_id: int) -> Image:
     row, resolved = snapshot.images.iloc[image_id], snapshot.resolved
-    source = Source(
-        local_path(row.path), row.file, None, local_path(row.mask_path) if pd.notna(row.mask_path) else None
-    )
+    source = Source(from_uri(row.path), row.file, None, from_uri(row.mask_path) if pd.notna(row.mask_path) else None)
     window, resize = (
         tuple(value) if isinstance(value, list) else value for value in (resolved["window"], resolved["resize"])
     )
@@ -137,7 +129,10 @@ def label_maps(
             blank = np.full_like(pixels, 255)
             panels.append(picture_panel(name, coloured(labels[name], regions, image.mask) if name in labels else blank))
     outline = " The red line is the mask." * (image.mask is not None)
-    caption = f"{image.name} and its label maps at {regions} regions, from the darkest class (purple) to the brightest.{outline}"
+    caption = (
+        f"{image.name} and its label maps at {regions} regions, from the darkest class (purple) to "
+        f"the brightest.{outline}"
+    )
     return Chart(
         f"label-maps-{regions}-regions",
         caption,

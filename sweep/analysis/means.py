@@ -136,7 +136,10 @@ def curve_points(
     source = f"FROM {snapshot.comparable} WHERE {' AND '.join(['series_id >= 0', *chosen])}"
     keys = "series_id, regions, variant_id, level"
     if (unit == "slice" or snapshot.subjects == len(snapshot.images)) and not snapshot.conditions["repeat"].any():
-        units = f"SELECT {keys}, {value} AS value, 1 AS cells, ({metric} NOTNULL)::INT AS known, (value NOTNULL)::INT AS finite {source}"
+        units = (
+            f"SELECT {keys}, {value} AS value, 1 AS cells, ({metric} NOTNULL)::INT AS known, (value "
+            f"NOTNULL)::INT AS finite {source}"
+        )
     else:
         units = f"""SELECT {keys}, {_UNIT_COLUMNS[unit]}, avg({value}) AS value, count(*) AS cells,
             count({metric}) AS known, count({value}) AS finite {source} GROUP BY ALL"""

@@ -52,7 +52,10 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
     spec, run, statistics = snapshot.resolved, snapshot.info["runs"][-1], snapshot.statistics()
     window = _WINDOWS.get(str(spec["window"])) or "the values {:g} to {:g}".format(*spec["window"])
     resized = ", and resized to {} x {} pixels".format(*spec["resize"]) if spec["resize"] else ""
-    yield f"We used {len(snapshot.images):,} slices of {snapshot.subjects} subject(s), identified by {snapshot.info['subjects_from']}."
+    yield (
+        f"We used {len(snapshot.images):,} slices of {snapshot.subjects} subject(s), identified by "
+        f"{snapshot.info['subjects_from']}."
+    )
     yield f"Images deeper than 8 bits were mapped from {window} to 0..255{resized}."
     methods = [
         _described(each["label"], each, "label", *(["name"] if each["name"] == each["label"] else []))
@@ -85,8 +88,9 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
             f"Holm-corrected over the whole table at alpha {statistics.alpha:g}."
         )
     used = {each["name"] for each in spec["methods"]} | {each["noise"] for each in spec["noise"].values()}
-    corrected = ["SSIM's denominator ends in a sum, where both papers print a product"]
-    yield f"Departures from the papers: {'; '.join(corrected + [text for name, text in _DEPARTURES.items() if name in used])}."
+    departures = ["SSIM's denominator ends in a sum, where both papers print a product"]
+    departures += [text for name, text in _DEPARTURES.items() if name in used]
+    yield f"Departures from the papers: {'; '.join(departures)}."
     versions = ", ".join(f"{name} {run['versions'][name]}" for name in ("segsweep", "numba", "scipy"))
     yield f"The software was {versions}, on {run['hardware']['processor']}."
 

@@ -93,7 +93,8 @@ def figure(chart: Chart) -> dict[str, Any]:
     slanted = any(panel.x.ticks for panel in chart.panels)
     gap, across = (36, 0.01) if pictures else (150 if slanted else 95, 0.17 / columns)
     height = rows * (chart.panel_height + gap) - gap
-    data, titles, listed = [], [], set()
+    data: list[dict[str, Any]] = []
+    titles, listed = [], set()
     layout: dict[str, Any] = {}
     for number, panel in enumerate(chart.panels):
         row, column = divmod(number, columns)

@@ -28,8 +28,8 @@ def _draw(axes: Any, series: Series) -> Any:
     colour, style = series.look.colour, series.look.style % len(_DASHES)
     if series.kind == "box":
         boxes = [dict(zip(("whislo", "q1", "med", "q3", "whishi"), five, strict=True)) for five in series.y]
-        pen = {f"{part}props": {"color": colour} for part in ("box", "whisker", "cap", "median")}
-        return axes.bxp(boxes, series.x, widths=0.6, showfliers=False, manage_ticks=False, **pen)["medians"][0]
+        pens = {f"{part}props": {"color": colour} for part in ("box", "whisker", "cap", "median")}
+        return axes.bxp(boxes, series.x, widths=0.6, showfliers=False, manage_ticks=False, **pens)["medians"][0]
     if series.kind == "bars":
         return axes.bar(series.x, series.y, 0.7, color=colour)
     if series.kind == "points":
@@ -61,8 +61,8 @@ def render(chart: Chart, kind: str) -> bytes:
     with matplotlib.rc_context(_STYLE):
         pictures = all(panel.picture is not None for panel in chart.panels)
         height = _WIDTH_INCHES / columns + 0.15 if pictures else chart.panel_height / 130 + 0.4
-        figure = Figure((_WIDTH_INCHES, rows * height), layout="constrained")
-        handles = {}
+        figure: Any = Figure((_WIDTH_INCHES, rows * height), layout="constrained")
+        handles: dict[str, Any] = {}
         for number, panel in enumerate(chart.panels, 1):
             axes = figure.add_subplot(rows, columns, number, title=textwrap.fill(panel.title, 120 // columns))
             if panel.picture is not None:

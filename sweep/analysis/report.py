@@ -45,7 +45,7 @@ def _study_sections(snapshot: Snapshot) -> Iterator[Section]:
         scaled = "scaling" in names
         yield Section(
             "Timing",
-            charts + [search_figures.scaling(snapshot)] if scaled else charts,
+            [*charts, search_figures.scaling(snapshot)] if scaled else charts,
             ["timing", *["scaling"] * scaled],
         )
     else:

@@ -46,8 +46,8 @@ def convergence(snapshot: Snapshot, regions: int | None = None, islands: bool = 
                 count(*) - count(fitness) AS missing FROM leaders GROUP BY ALL ORDER BY {keys}"""
     )
     caption = (
-        f"The best fitness so far {'on each island ' * islands}and its gap to the exact optimum, as means over n traced "
-        f"searches on up to {_TRACED_IMAGES} images. The table `history` has every traced search."
+        f"The best fitness so far {'on each island ' * islands}and its gap to the exact optimum, as "
+        f"means over n traced searches on up to {_TRACED_IMAGES} images. The table `history` has every traced search."
     )
     return Table(snapshot.named(frame), caption)
 
@@ -63,8 +63,8 @@ def timing(snapshot: Snapshot) -> Table:
             avg(evaluations) AS evaluations FROM {snapshot.comparable} GROUP BY ALL"""
     )
     caption = (
-        "Wall seconds for one image (mean and quartiles) and mean CPU seconds, from pixels to labels, after warm-up, on "
-        "one thread, with nothing shared between methods and no other unit on the node."
+        "Wall seconds for one image (mean and quartiles) and mean CPU seconds, from pixels to "
+        "labels, after warm-up, on one thread, with nothing shared between methods and no other unit on the node."
         if timed
         else "Mean seconds for one fit. Histograms and tables are shared between methods and left out, and workers "
         "compete for the processor: use `study: timing` for figures to publish."

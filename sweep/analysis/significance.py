@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from segsweep.core.arrays import Doubles
+from segsweep.core.arrays import Array, Doubles
 from segsweep.core.errors import unknown
 from segsweep.sweep.analysis import paired
 from segsweep.sweep.analysis.means import curve_points, unit_means
@@ -23,7 +23,7 @@ _PAPER_METRICS = ("ssim", "mse", "correlation", "snr")
 class Sample(NamedTuple):
     place: tuple[str, str, int]
     values: Doubles  # (units, methods)
-    left_out: Doubles  # each method's missing and infinite cells
+    left_out: Array  # each method's missing and infinite cells
 
 
 def baselines_of(snapshot: Snapshot, statistics: Statistics) -> list[int]:
@@ -72,12 +72,15 @@ def _power_note(snapshot: Snapshot, statistics: Statistics, frame: pd.DataFrame)
         offer = " Add subjects, or choose `unit: slice` to describe these scans alone." * (len(snapshot.images) > n)
         return f" Too few subjects: with n = {n} a signed-rank test cannot reach significance.{offer}"
     if statistics.test == "wilcoxon" and tests * 2.0 ** (1 - n) > statistics.alpha:
-        return f" With n = {n}, none of {tests} corrected tests can reach significance. Declare fewer metrics or baselines."
+        return (
+            f" With n = {n}, none of {tests} corrected tests can reach significance. Declare fewer "
+            f"metrics or baselines."
+        )
     return ""
 
 
 @remembered
-def significance(snapshot: Snapshot, **options: Any) -> Table:
+def significance(snapshot: Snapshot, /, **options: Any) -> Table:
     statistics = snapshot.statistics(**options)
     test = paired.signed_rank if statistics.test == "wilcoxon" else paired.paired_t
     pairs, names = _pairs(snapshot, statistics), snapshot.names
@@ -97,15 +100,16 @@ def significance(snapshot: Snapshot, **options: Any) -> Table:
         "t": "t tests. Difference is the mean of method minus baseline, with its 95% interval; effect is Cohen's d_z",
     }
     caption = (
-        f"Two-sided paired {described[statistics.test]}. Each of n {statistics.unit}s is first averaged over levels and "
-        f"repeats; left_out counts missing and infinite cells. Holm's correction covers all {frame.p.notna().sum()} "
-        f"tests, at alpha {statistics.alpha:g}; a tie is no proof of equality.{_power_note(snapshot, statistics, frame)}"
+        f"Two-sided paired {described[statistics.test]}. Each of n {statistics.unit}s is first "
+        f"averaged over levels and repeats; left_out counts missing and infinite cells. Holm's correction "
+        f"covers all {frame.p.notna().sum()} tests, at alpha {statistics.alpha:g}; a tie is no proof of "
+        f"equality.{_power_note(snapshot, statistics, frame)}"
     )
     return Table(frame, f"{caption} {snapshot.basis(statistics.unit)}")
 
 
 @remembered
-def ranks(snapshot: Snapshot, **options: Any) -> Table:
+def ranks(snapshot: Snapshot, /, **options: Any) -> Table:
     statistics, present = snapshot.statistics(**options), sorted(snapshot.stored)
     metrics = tested_metrics(snapshot, statistics) if len(present) > 2 else ()
     rows = []
@@ -118,13 +122,14 @@ def ranks(snapshot: Snapshot, **options: Any) -> Table:
     frame = pd.DataFrame(rows, columns=[*_PLACE, "method", "n", "mean_rank", "critical_difference", "p"])
     caption = (
         f"Friedman mean ranks (1 is best) over n {statistics.unit}s, each first averaged over all noises, with "
-        f"Friedman's uncorrected p and Nemenyi's critical difference at alpha {statistics.alpha:g}. It needs three methods."
+        f"Friedman's uncorrected p and Nemenyi's critical difference at alpha {statistics.alpha:g}. It "
+        f"needs three methods."
     )
     return Table(frame.drop(columns="noise"), f"{caption} {snapshot.basis(statistics.unit)}")
 
 
 @remembered
-def mcnemar(snapshot: Snapshot, **options: Any) -> Table:
+def mcnemar(snapshot: Snapshot, /, **options: Any) -> Table:
     statistics = snapshot.statistics(**options)
     metrics = tuple(metric for metric in tested_metrics(snapshot, statistics) if metric.endswith("dice"))
     pairs, rows = _pairs(snapshot, statistics), []
@@ -146,7 +151,7 @@ def mcnemar(snapshot: Snapshot, **options: Any) -> Table:
 
 
 @remembered
-def rank_sum_replica(snapshot: Snapshot, **options: Any) -> Table:
+def rank_sum_replica(snapshot: Snapshot, /, **options: Any) -> Table:
     pairs, names, rows = _pairs(snapshot, snapshot.statistics(**options)), snapshot.names, []
     for metric in _PAPER_METRICS if snapshot.noisy and snapshot.study != "tuning" else ():
         for (noise, regions), group in curve_points(snapshot, metric).groupby(["noise", "regions"], sort=False):

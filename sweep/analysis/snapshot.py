@@ -103,7 +103,10 @@ class Snapshot:
         subjects = f"{self.subjects} subject{'s' * (self.subjects != 1)}"
         found = f"{len(self.images):,} slices of {subjects}, found by {self.info.get('subjects_from', 'file')}."
         if unit == "slice" and len(self.images) > self.subjects:
-            found += " The unit is the slice: slices of one subject are not independent, so this describes these scans alone."
+            found += (
+                " The unit is the slice: slices of one subject are not independent, so this "
+                "describes these scans alone."
+            )
         absent = [name for number, name in enumerate(self.names) if number not in self.stored]
         partial = "" if self.whole else " The sweep is incomplete: only cells that all methods have are used."
         partial += f" No cells yet for {', '.join(absent)}." if absent and self.stored else ""

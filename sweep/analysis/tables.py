@@ -27,7 +27,7 @@ _STUDY_CAPTIONS = {
     "scaling": "Cells a second when the same work units run on more workers.",
     "trials": "Each trial's settings, its score on the training subjects, and the best score so far.",
     "scores": "The untuned and the tuned settings, on the n subjects that chose them and on n that were held out.",
-    "importances": "How much each setting matters for reaching the best trials (PED-ANOVA).",
+    "importances": "Each setting's share of the variance in the score (fANOVA).",
 }
 
 

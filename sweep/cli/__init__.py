@@ -6,7 +6,7 @@ import sys
 import typer
 
 from segsweep.core.errors import InputError
-from segsweep.sweep.cli import reading, single, sweeping
+from segsweep.sweep.cli import jobs, reading, single, sweeping
 
 app = typer.Typer(
     help="Parameter sweeps for medical image segmentation by evolutionary methods. Start with `segsweep demo`.",
@@ -21,6 +21,8 @@ app.command()(sweeping.init)
 app.command()(single.methods)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(single.segment)
 app.command()(sweeping.run)
+app.command()(jobs.submit)
+app.add_typer(jobs.app, name="job")
 app.command()(reading.export)
 app.command()(reading.report)
 app.command()(reading.dashboard)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-ResultFolder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
+ResultFolder = Annotated[str, Argument(metavar="DIR", help="A result folder, or its s3:// URI.")]
 
 
 def export(
@@ -44,9 +44,10 @@ def report(
 
 
 def dashboard(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A result folder, or a folder of them.")] = Path(),
+    folder: Annotated[str, Argument(metavar="DIR", help="A result folder, its s3:// URI, or a folder of them.")] = ".",
+    host: Annotated[str, Option(help="The address to listen on. The pages have no login.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535)] = 8501,
 ) -> None:
-    """Serve live curves, tests and a playground, on this machine only."""
+    """Serve live curves, tests and a playground."""
     # A program of its own, because sweep does not import dashboard.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "segsweep.dashboard", str(folder), str(port)])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "segsweep.dashboard", folder, host, str(port)])

@@ -71,6 +71,7 @@ def segment(
     write_labels(out, result.labels, scan)
     gap = "" if result.gap is None else f", gap to the optimum {result.gap:.2g}"
     print(
-        f"Thresholds {list(result.thresholds)} on 0..255, fitness {result.fitness:.6g}{gap}, {result.evaluations:,} evaluations."
+        f"Thresholds {list(result.thresholds)} on 0..255, fitness {result.fitness:.6g}{gap}, "
+        f"{result.evaluations:,} evaluations."
     )
     print(f"Wrote {out}")

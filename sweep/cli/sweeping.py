@@ -45,7 +45,9 @@ def init(
 
 def run(
     spec: Annotated[Path, Argument(help="A YAML file; `segsweep init` prints one.")],
-    out: Annotated[Path | None, Option(help="The result folder. Running again resumes or extends it.")] = None,
+    out: Annotated[
+        str | None, Option(help="The result folder or s3:// URI. Running again resumes or extends it.")
+    ] = None,
     cpus: Cpus = None,
     address: Annotated[str | None, Option(help="A Ray head as HOST:PORT or ray://HOST:PORT, or `local`.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count the cells and estimate time and disk.")] = False,
@@ -64,16 +66,19 @@ def run(
         raise typer.Exit(1)
 
 
-def _conduct(spec: Path, out: Path, cpus: int | None, address: str | None) -> "Results":
+def _conduct(spec: Path, out: Path | str, cpus: int | None, address: str | None) -> "Results":
     from segsweep.sweep import controller
     from segsweep.sweep.cli.terminal import Terminal
 
     try:
         with Terminal() as terminal:
             results = controller.run(spec, out, cpus=cpus, address=address, observer=terminal)
+    except OSError as error:
+        raise OSError(f"{error}. Stored cells are kept: mend that, and run the same command to resume.") from None
     except KeyboardInterrupt:
         print(
-            f"Stopped. Finished cells are kept. To resume: {shlex.join(['segsweep', 'run', str(spec), '--out', str(out)])}"
+            f"Stopped. Finished cells are kept. To resume: "
+            f"{shlex.join(['segsweep', 'run', str(spec), '--out', str(out)])}"
         )
         raise typer.Exit(1) from None
     _print_outcome(results)
@@ -100,8 +105,8 @@ def _print_outcome(results: "Results") -> None:
     if earlier := int(results.query("SELECT count(*) FROM stored").iloc[0, 0]) - sum(results.snapshot.stored.values()):
         print(f"{earlier:,} cells of earlier specs stay on disk, and return to the tables with their spec.")
     if info["study"] == "tuning":
-        print(f"Best settings: {results.path / 'best.yaml'}")
-    print(f"Summary and curves: {results.path / SUMMARY}")
+        print(f"Best settings: {results.folder.location}/best.yaml")
+    print(f"Summary and curves: {results.folder.location}/{SUMMARY}")
 
 
 def _print_failures(failures: "list[Failure]") -> None:

@@ -5,13 +5,16 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import yaml
 
 from segsweep.core.errors import InputError
 from segsweep.core.settings import annotations, build, checked, reject_others
+
+if TYPE_CHECKING:
+    from segsweep.sweep.service.upload import Upload
 
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000
@@ -33,6 +36,9 @@ class Document:
     def __init__(self, values: Mapping[str, Any], base: Path, name: str = "spec") -> None:
         self.values, self.base, self.name = dict(values), base, name
         self._lines: dict[Place, int] = {}
+        # What a job brought with it, in place of the files that the spec names.
+        self.upload: Upload | None = None
+        self.plugin_files: dict[str, Path] = {}
 
     @classmethod
     def read(cls, path: Path) -> "Document":
@@ -118,7 +124,7 @@ class Document:
         """The mapping under `key` as a settings dataclass."""
         with self.at(key):
             values = as_mapping(key, self.values.get(key))
-            reject_others(key, values, annotations(cls))
+            reject_others(key, values, annotations(cast(type, cls)))
             return build(cls, values)
 
 

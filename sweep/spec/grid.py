@@ -49,7 +49,7 @@ class GridSpec:
         document.allow((*KEYS, *sections))
         for plugin in document.texts("plugins"):
             with document.at("plugins"):
-                load_plugin(document.base / plugin)
+                load_plugin(document.plugin_files.get(plugin, document.base / plugin))
         seed = document.get("seed", Seed, 0)
         repeats = document.get("repeats", Annotated[int, Ge(1), Le(10_000)], repeats)
         with document.at("regions"):
@@ -119,6 +119,8 @@ def _read_preparation(document: Document) -> Preparation:
 
 
 def _read_listing(document: Document) -> Listing:
+    if document.upload:
+        return document.upload.listing
     images, subject = document.texts("images"), document.get("subject", str)
     with document.at():
         if not images:

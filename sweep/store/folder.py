@@ -11,9 +11,11 @@ from typing import IO, Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from segsweep.core.errors import InputError
+from segsweep.core.locations import in_bucket, locate
 
 FORMAT = 1
 INFO, STATUS, LOCK, CANCEL = "sweep.json", "status.json", "writer.lock", "cancel"
+MIRROR = ".mirror.json"  # marks a copy of a folder that is written elsewhere
 _PART = re.compile(r"(\d+)-(\d+)\.parquet")
 
 
@@ -30,7 +32,11 @@ class Part(NamedTuple):
 
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = locate(path)
+        self.location = str(self.path)  # as users name it
+
+    def refresh(self) -> None:
+        """Bring the files under `path` up to date."""
 
     @contextmanager
     def replacing(self, name: str) -> Iterator[IO[bytes]]:
@@ -43,9 +49,58 @@ class Folder:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+            self._commit(draft, name)
         finally:
             draft.unlink(missing_ok=True)
+
+    def _commit(self, draft: Path, name: str) -> None:
+        draft.replace(self.path / name)
+
+    def remove(self, name: str) -> None:
+        (self.path / name).unlink(missing_ok=True)
+
+    def cancel(self) -> None:
+        """Ask the folder's run to stop."""
+        (self.path / CANCEL).touch()
+
+    def is_cancelled(self) -> bool:
+        return (self.path / CANCEL).exists()
+
+    def foreign_files(self) -> list[str]:
+        """What stands in the way of making this a result folder."""
+        if self.read_info() is not None or not self.path.is_dir():
+            return []
+        return [
+            item.name for item in self.path.iterdir() if item.name not in (LOCK, f"{INFO}.tmp") and item.name[0] != "."
+        ]
+
+    def check_free(self) -> None:
+        if self.path.is_file():
+            raise InputError(f"{self.location} is a file. Give --out a folder.")
+        if theirs := self.foreign_files():
+            raise InputError(
+                f"{self.location} holds other files, such as {theirs[0]}. Give --out a new or empty folder."
+            )
+
+    def busy(self) -> InputError:
+        return InputError(f"another run is writing to {self.location}. Wait for it, or choose another --out.")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be the folder's one writer."""
+        lock = self.lock()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=1)  # a reader holds it for an instant, to see whether we live
+        except Timeout:
+            raise self.busy() from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
+        try:
+            (self.path / CANCEL).unlink(missing_ok=True)
+            yield
+        finally:
+            lock.release()
 
     def write_json(self, name: str, value: Any) -> None:
         with self.replacing(name) as file:
@@ -85,6 +140,8 @@ class Folder:
         return FileLock(self.path / LOCK, thread_local=False)
 
     def is_locked(self) -> bool:
+        if not self.path.is_dir():
+            return False
         try:
             with self.lock().acquire(blocking=False):
                 return False
@@ -92,3 +149,11 @@ class Folder:
             return True
         except OSError:  # a read-only folder has no writer
             return False
+
+
+def open_folder(location: str | os.PathLike[str]) -> Folder:
+    if not in_bucket(location):
+        return Folder(location)
+    from segsweep.sweep.store.bucket import BucketFolder
+
+    return BucketFolder(str(location))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from segsweep.sweep.store.folder import STATUS, Folder
+from segsweep.sweep.store.folder import MIRROR, STATUS, Folder
 
 
 @dataclass
@@ -46,9 +46,9 @@ def duration(seconds: float) -> str:
 
 
 def read_status(folder: Folder) -> Status:
-    """A run that says it is active but holds no lock has died."""
+    """A run that says it is active but holds no lock has died. A mirror was told so when it was made."""
     status = Status(**folder.read_json(STATUS) or {})
-    if status.active and not folder.is_locked():
+    if status.active and not (folder.path / MIRROR).exists() and not folder.is_locked():
         status = Status(**folder.read_json(STATUS) or {})  # it may have just finished
         return replace(status, state="interrupted") if status.active else status
     return status

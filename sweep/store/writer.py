@@ -1,14 +1,13 @@
 """The one writer of a result folder."""
 
 import time
+from contextlib import ExitStack
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import Timeout
 
-from segsweep.core.errors import InputError
-from segsweep.sweep.store.folder import INFO, LOCK, Folder, Part
+from segsweep.sweep.store.folder import MIRROR, Folder, Part
 from segsweep.sweep.store.schema import CELLS, KEYS, SCORES
 
 _FLUSH_SECONDS = 1.0
@@ -25,7 +24,6 @@ class Writer:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._lock = folder.lock()
         self._waiting: list[pa.Table] = []
         self._rows = 0
         self._flushed = time.monotonic()
@@ -33,34 +31,23 @@ class Writer:
         self._next = 1
 
     def __enter__(self) -> Self:
-        path = self.folder.path
-        if path.is_file():
-            raise InputError(f"{path} is a file. Give --out a folder.")
-        if self.folder.read_info() is None and path.is_dir():
-            ours = (LOCK, f"{INFO}.tmp")
-            if theirs := [item.name for item in path.iterdir() if item.name not in ours and item.name[0] != "."]:
-                raise InputError(f"{path} holds other files, such as {theirs[0]}. Give --out a new or empty folder.")
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire(timeout=1)  # a reader holds it for an instant, to see whether we live
-        except Timeout:
-            raise InputError(f"another run is writing to {path}. Wait for it, or choose another --out.") from None
-        except OSError as error:
-            raise InputError(f"cannot write to {path}: {error.strerror}. Choose another --out.") from None
-        current = self.folder.parts()
-        for leftover in (
-            *(path / part.name for part in set(self.folder.all_parts()) - set(current)),
-            *path.glob("cells/*.tmp"),
-        ):
-            leftover.unlink()
-        self._next = current[-1].last + 1 if current else 1
+        folder = self.folder
+        folder.check_free()
+        with ExitStack() as stack:
+            stack.enter_context(folder.writing())
+            (folder.path / MIRROR).unlink(missing_ok=True)  # from now on it is an original
+            current = folder.parts()
+            for merged in set(folder.all_parts()) - set(current):
+                folder.remove(merged.name)
+            for draft in folder.path.glob("cells/*.tmp"):
+                draft.unlink()
+            self._next = current[-1].last + 1 if current else 1
+            stack.callback(self.flush)
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        try:
-            self.flush()
-        finally:
-            self._lock.release()
+        self._held.close()
 
     def add(self, cells: pa.Table | None = None) -> None:
         """Queue cells, and flush if it is time."""
@@ -90,7 +77,7 @@ class Writer:
         cells = pa.concat_tables(cells for _, cells in small).combine_chunks()
         self._write_part(part, cells)
         for old, _ in small:
-            (self.folder.path / old.name).unlink()
+            self.folder.remove(old.name)
         return [(part, cells)] if len(cells) < _SMALL_ROWS else []
 
     def _write_part(self, part: Part, cells: pa.Table) -> None:

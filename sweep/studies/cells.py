@@ -17,9 +17,9 @@ import pyarrow as pa
 from segsweep.core.arrays import LEVELS, Integers, Pixels, frozen
 from segsweep.core.histogram import Histogram, paint
 from segsweep.core.images.loading import Image
-from segsweep.core.images.survey import Entry, Failure, Slice, image_key
-from segsweep.core.islands import Placement, local
-from segsweep.core.keys import content_key, key_of
+from segsweep.core.images.survey import Entry, Failure, Slice
+from segsweep.core.islands import Placement, PlacementError, local
+from segsweep.core.keys import key_of
 from segsweep.core.methods import Fit, Method, Task, gap_between
 from segsweep.core.metrics import Joint, agreement, identity_edges, mean_overlap
 from segsweep.core.noises import Noisy, degrade
@@ -32,6 +32,7 @@ from segsweep.sweep.store.schema import CELLS, SCORES
 _TRACE_ONE_IN = 200
 _MASK_EDGES = np.array([0, 1, LEVELS])
 _NO_SCORES = (math.nan,) * len(SCORES)
+_RAMP = frozen(np.arange(LEVELS, dtype=np.uint8).reshape(16, 16))
 _rehearsed: set[int] = set()
 
 
@@ -116,7 +117,7 @@ class Block:
         rows: list[tuple[Any, ...]] = []
         failures: list[Failure] = []
         for entry, image in zip(self.entries, images, strict=True):
-            if image_key(image, content_key(image.pixels)) != entry.key:
+            if not entry.matches(image):
                 failures += self.failed("the file changed during the run; run again", [entry])
             else:
                 rows += self._image_rows(entry, image, placement, failures)
@@ -126,12 +127,11 @@ class Block:
         """Load each method's kernels on a small image, so that no cell's time includes that."""
         fresh = {variant.arm.key: variant.arm.method for variant in self.variants if variant.arm.key not in _rehearsed}
         for method in fresh.values():
-            pixels = frozen(np.arange(LEVELS, dtype=np.uint8).reshape(16, 16))
-            histogram = Histogram.of(pixels)
+            histogram = Histogram.of(_RAMP)
             try:
                 [fit] = method.rehearsal().fit([Task(histogram, 3, 0)])
                 method.optimum(histogram, 3)
-                method.labels(pixels, fit)
+                method.labels(_RAMP, fit)
             except Exception:
                 continue  # a plug-in's error is recorded with its cells
         _rehearsed.update(fresh)
@@ -196,6 +196,8 @@ class Block:
                 try:
                     if usable and variant.key not in errors:
                         self.fit(usable, variant, placement if self.islands else local)
+                except PlacementError:
+                    raise
                 except Exception as error:
                     errors[variant.key] = _described(error)
             for scene in batch:
@@ -215,6 +217,12 @@ class Block:
         seconds = (time.perf_counter() - started) / len(scenes)
         for scene, fit, optimum in zip(scenes, fits, optima, strict=True):
             scene.fits[variant.key] = Fitted(fit, gap_between(fit.fitness, optimum), seconds)
+
+
+def warm() -> None:
+    """Import and load what every unit needs."""
+    Joint(*[_RAMP] * 2)
+    CELLS.empty_table()
 
 
 class _Judge:

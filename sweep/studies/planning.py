@@ -12,6 +12,7 @@ from segsweep.core.arrays import Array
 from segsweep.core.errors import InputError
 from segsweep.core.images.survey import Entry
 from segsweep.core.keys import canonical
+from segsweep.core.locations import as_uri
 from segsweep.sweep.session import Session
 from segsweep.sweep.spec.axes import Condition
 from segsweep.sweep.spec.grid import GridSpec
@@ -38,6 +39,14 @@ class Grid:
     def size(self) -> int:
         return len(self.entries) * len(self.conditions) * len(self.variants)
 
+    @property
+    def keys(self) -> dict[str, list[int]]:
+        return {
+            "image": [entry.key for entry in self.entries],
+            "condition": [condition.key for condition in self.conditions],
+            "variant": [variant.key for variant in self.variants],
+        }
+
     def check_size(self) -> None:
         if self.size > MAX_CELLS:
             raise InputError(f"the sweep has {self.size:,} cells, past the limit of {MAX_CELLS:,}. Split it.")
@@ -46,15 +55,10 @@ class Grid:
         """Run `sql` on `ours`: this grid's stored cells, with their image, condition and variant positions."""
 
         def query(connection: Any) -> Any:
-            for name, items in (
-                ("image", self.entries),
-                ("condition", self.conditions),
-                ("variant", self.variants),
-            ):
-                keys = np.array([item.key for item in items], np.int64)
+            for name, keys in self.keys.items():
                 connection.register(
                     f"our_{name}s",
-                    pa.table({f"{name}_key": keys, name: np.arange(len(keys), dtype=np.int32)}),
+                    pa.table({f"{name}_key": pa.array(keys, pa.int64()), name: np.arange(len(keys), dtype=np.int32)}),
                 )
             joins = " ".join(f"JOIN our_{name}s USING ({name}_key)" for name in ("variant", "condition", "image"))
             return connection.execute(f"WITH ours AS (FROM stored {joins}) {sql}").fetchnumpy()
@@ -80,7 +84,7 @@ class Grid:
             lacking[found["image"], found["condition"], found["variant"]] = False
             for images in _equal_rows(lacking):
                 for rows in _equal_rows(lacking[images[0]]):
-                    if variants := [self.variants[at] for at in np.flatnonzero(lacking[images[0], rows[0]])]:
+                    if variants := [self.variants[at] for at in np.flatnonzero(lacking[images[0], rows[0]]).tolist()]:
                         yield Grid([entries[at] for at in images], [self.conditions[at] for at in rows], variants)
         if untouched := [entry for entry, count in zip(self.entries, counts, strict=True) if count == 0]:
             yield Grid(untouched, self.conditions, self.variants)
@@ -186,7 +190,7 @@ def plan_tables(grid: Grid) -> dict[str, pa.Table]:
     subjects: dict[str, int] = {}
     series: dict[str, int] = {}
     names: dict[str, int] = {}
-    rows = {
+    rows: dict[str, list[tuple[Any, ...]]] = {
         "images": [
             (
                 e.key,
@@ -196,7 +200,7 @@ def plan_tables(grid: Grid) -> dict[str, pa.Table]:
                 e.name,
                 e.subject,
                 e.source.name,
-                *(None if path is None else path.as_uri() for path in (e.source.path, e.source.mask)),
+                *(None if path is None else as_uri(path) for path in (e.source.path, e.source.mask)),
             )
             for at, e in enumerate(grid.entries)
         ],

@@ -93,7 +93,7 @@ class Timing(Robustness):
         session.expect(grid.size)
         session.publish(plan_tables(grid))
         Planner(self.spec, TimedBlock).complete(session, grid, at_once=1, alone=True)
-        key = str(key_of(self._workers, [item.key for item in (*grid.entries, *grid.conditions, *grid.variants)]))
+        key = str(key_of(self._workers, grid.keys))
         kept = read_table(session.folder, "tables/scaling")
         if kept is None or kept.schema.metadata[b"key"].decode() != key:
             session.publish({"tables/scaling": self._scaling(session, grid).replace_schema_metadata({"key": key})})

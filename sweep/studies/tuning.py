@@ -101,7 +101,7 @@ class Tuning(Robustness):
         log = checked("log", value.get("log", False), bool)
         if values[0] >= values[1] or (log and values[0] <= 0):
             raise InputError(f"{name}: `from` should be below `to`, and above 0 on a log scale.", name)
-        return (IntDistribution if isinstance(values[0], int) else FloatDistribution)(*values, log=log)
+        return (IntDistribution if isinstance(values[0], int) else FloatDistribution)(values[0], values[1], log=log)
 
     def resolved(self) -> dict[str, Any]:
         return {**super().resolved(), "tuning": {**settings_of(self._settings), "maximise": self._maximise}}
@@ -201,7 +201,8 @@ class Tuning(Robustness):
         value = f"coalesce({self._metric}::DOUBLE, 'nan') ORDER BY condition, variant"
         found = grid.select(
             session.folder,
-            f"""SELECT variant // {per_arm} AS arm, image, count(*) AS stored, count(*) FILTER (skipped IS NULL) AS cells,
+            f"""SELECT variant // {per_arm} AS arm, image, count(*) AS stored,
+                count(*) FILTER (skipped IS NULL) AS cells,
                 coalesce(sum({value}) FILTER (skipped IS NULL), 0) AS total FROM ours GROUP BY ALL ORDER BY ALL""",
         )
         subjects = np.unique([entry.subject for entry in entries], return_inverse=True)[1][found["image"]]
@@ -233,11 +234,11 @@ def _grid_points(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
 
 
 def _importances(study: optuna.Study) -> pa.Table:
-    """PED-ANOVA (Watanabe et al. 2023): how much each setting matters for reaching the best trials."""
+    """fANOVA (Hutter et al. 2014): each setting's share of the variance in the score."""
     shares: dict[str, float] = {}
     if len({trial.value for trial in study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])}) > 2:
         with warnings.catch_warnings(action="ignore"):
-            evaluator = optuna.importance.PedAnovaImportanceEvaluator()
+            evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=16, max_depth=8, seed=0)
             shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
     return pa.table(
         {
