@@ -72,6 +72,7 @@ class Pool:
 
     def __init__(self, loader: Loader, limit: int | None = None) -> None:
         self._limit, self._sent = limit, 0
+        self._task: Any = _run
         self.stores = ImageStores(loader)
         self.placements: list[ActorPlacement] = []
         self.nodes: dict[str, int] = {}
@@ -88,7 +89,10 @@ class Pool:
         self.stores.follow(self.nodes)
         if self.nodes != before:
             self.placements = []
-        return bool(before.keys() - self.nodes.keys())
+        if gone := before.keys() - self.nodes.keys():
+            # Ray queues like tasks together, and that queue may be waiting on a silent node. These are unlike.
+            self._task = _run.options(label_selector={"ray.io/node-id": f"!{min(gone)}"})
+        return bool(gone)
 
     def warm(self, module: str) -> None:
         """Have the workers call `module.warm()` while the scans are being read."""
@@ -117,7 +121,7 @@ class Pool:
 
         def submit(unit: Unit) -> Any:
             self._sent += 1
-            task = _run.options(num_cpus=max(self.nodes.values(), default=1)) if alone else _run
+            task = _run.options(num_cpus=max(self.nodes.values(), default=1)) if alone else self._task
             return task.remote(unit, self._placement(unit.islands), *self.stores.fetch(unit.slices))
 
         return self._drive(units, submit, at_once, tick)

@@ -54,7 +54,12 @@ class ImageStore:
 
 
 def _size(loaded: Loaded) -> int:
-    return sum(image.pixels.nbytes * (1 if image.mask is None else 2) for image in loaded.images.values())
+    return sum(
+        array.nbytes
+        for image in loaded.images.values()
+        for array in (image.pixels, image.mask, image.others)
+        if array is not None
+    )
 
 
 def resident(cls: type, node: str, *arguments: Any) -> Any:

@@ -46,8 +46,8 @@ def glossary() -> dict[str, dict[str, Term]]:
         ),
     }
     return {
-        "Methods without search": {name: term for name, term in methods.items() if name not in OPTIMIZERS},
-        "Optimisers": {name: methods[name] for name in OPTIMIZERS},
+        "Methods without search": {name: term for name, term in methods.items() if name not in (*OPTIMIZERS, "mdpso")},
+        "Optimisers": {name: methods[name] for name in (*OPTIMIZERS, "mdpso")},
         "Settings of every optimiser": shared,
         "Objectives": {name: _term(cls) for name, cls in OBJECTIVES.items()},
         "Noises": {name: _term(cls) for name, cls in NOISES.items()},

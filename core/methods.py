@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from segsweep.core.arrays import Doubles, Integers, Pixels
+import numpy as np
+
+from segsweep.core.arrays import Array, Doubles, Integers, Pixels
 from segsweep.core.clustering import BandedOtsu, FuzzyCMeans, KMeans, lloyd
 from segsweep.core.encodings import Encoding, HistogramTerrain
 from segsweep.core.errors import InputError, unknown
@@ -15,6 +17,8 @@ from segsweep.core.fuzzy import aggregate_labels
 from segsweep.core.histogram import Histogram, label
 from segsweep.core.islands import Archipelago, Mark, Migration, Placement, local
 from segsweep.core.keys import key_of
+from segsweep.core.mdpso import MultiSwarm, ordered_labels
+from segsweep.core.metrics import identity_edges
 from segsweep.core.objectives import Additive, EntropyVariance, Otsu, fitness_of
 from segsweep.core.problem import Budget
 from segsweep.core.registry import OBJECTIVES, OPTIMIZERS, is_plugin, version_of
@@ -31,6 +35,7 @@ class Task(NamedTuple):
     regions: int
     seed: int
     traced: bool = False
+    channels: Pixels | None = None  # the image itself, channels first, for a method that needs more than a histogram
 
 
 class Fit(NamedTuple):
@@ -39,6 +44,8 @@ class Fit(NamedTuple):
     evaluations: int | None = None
     vertices: Doubles | None = None  # what a fuzzy or centroid search found, in grey levels
     history: Sequence[Mark] = ()
+    labels: Pixels | None = None  # from a method that has no thresholds
+    clusters: int | None = None  # how many it chose
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +76,11 @@ class Method:
         return bool(self.settings.get("aggregate"))
 
     @property
+    def unordered(self) -> bool:
+        """Whether the classes of two results are paired by overlap, and not by intensity."""
+        return False
+
+    @property
     def evaluations(self) -> int:
         """About how many evaluations a fit makes."""
         return 0
@@ -79,7 +91,7 @@ class Method:
 
     def fit(self, tasks: Sequence[Task], placement: Placement = local) -> list[Fit]:
         fits = []
-        for histogram, regions, seed, _ in tasks:
+        for histogram, regions, seed, *_ in tasks:
             if self.solver:
                 edges = self.solver.solve(histogram, regions, seed)
             else:
@@ -142,6 +154,46 @@ class SearchMethod(Method):
         return dataclasses.replace(self, solver=Archipelago(self.solver.optimizers, Budget(2), migration))
 
 
+class _Lowest:
+    """The objective of a search whose cost is its fitness."""
+
+    maximise = False
+
+
+@dataclass(frozen=True, eq=False)
+class CloudMethod(SearchMethod):
+    """MDPSO. `regions` is the most clusters that it may choose."""
+
+    spatial = unordered = True
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        return tuple(self.solver.optimizers)
+
+    def cluster(self, images: Sequence[tuple[Array, int, bool]], most: int, placement: Placement = local) -> list[Fit]:
+        """Each image is (channels, ...) values in [0, 1], with its seed and whether to trace its search."""
+        clouds = [self.solver.optimizers[0].cloud(channels, most) for channels, _, _ in images]
+        searches = [self.solver.settle(cloud, *image[1:]) for (cloud, _), image in zip(clouds, images, strict=True)]
+        self.solver.run(searches, placement)
+        fits = []
+        for (cloud, owners), search in zip(clouds, searches, strict=True):
+            best, cost = search.winner.best, search.winner.best_cost
+            vertices, labelled = (
+                best[: 1 + cloud.centroids(best).size].astype(float),
+                ordered_labels(cloud, owners, best),
+            )
+            fits.append(Fit(identity_edges(most), cost, search.spent, vertices, search.history, *labelled))
+        return fits
+
+    def fit(self, tasks: Sequence[Task], placement: Placement = local) -> list[Fit]:
+        images = [(np.asarray(task.channels) / np.float32(255), task.seed, task.traced) for task in tasks]
+        return self.cluster(images, tasks[0].regions, placement)
+
+    def labels(self, pixels: Pixels, fit: Fit) -> Pixels:
+        assert fit.labels is not None
+        return fit.labels
+
+
 def gap_between(fitness: float, optimum: float) -> float:
     """How far a fitness is from the optimum, relative to it. Rounding error counts as a hit."""
     shortfall = abs(fitness - optimum)
@@ -151,7 +203,7 @@ def gap_between(fitness: float, optimum: float) -> float:
 def method_classes() -> dict[str, Any]:
     """Every method's name, with the class that documents it."""
     exact = {name: cls for name, cls in OBJECTIVES.items() if issubclass(cls, Additive)}
-    return {**exact, **_BASELINES, **OPTIMIZERS}
+    return {**exact, **_BASELINES, **OPTIMIZERS, "mdpso": MultiSwarm}
 
 
 def make_method(name: str, settings: Mapping[str, Any]) -> Method:
@@ -162,6 +214,8 @@ def make_method(name: str, settings: Mapping[str, Any]) -> Method:
     name = name.lower()
     if name in OPTIMIZERS:
         return _make_search(name, settings)
+    if name == "mdpso":
+        return _make_mdpso(settings)
     reject_others(name, settings, annotations(classes[name]))
     part = build(classes[name], settings)
     if name in _BASELINES:
@@ -210,8 +264,23 @@ def _make_search(name: str, given: Mapping[str, Any]) -> SearchMethod:
         partners = []
     archipelago = Archipelago((optimizer, *partners), budget, migration)
     _check_islands(archipelago)
-    placement = checked("placement", given.get("placement", "auto"), Literal["auto", "local", "actors"])
-    return SearchMethod(name, settings, objective, archipelago, placement)
+    return SearchMethod(name, settings, objective, archipelago, _placement(given))
+
+
+def _make_mdpso(given: Mapping[str, Any]) -> CloudMethod:
+    swarm, migration = build(MultiSwarm, given), build(Migration, given)
+    unbounded = given.get("evaluations") is None and given.get("iterations") is None
+    budget = Budget(30 if swarm.authors_code else 15) if unbounded else build(Budget, given)
+    settings = {**settings_of(swarm), **settings_of(budget), **settings_of(migration)}
+    reject_others("mdpso", given, {**settings, "placement": None})
+    if migration.islands == 1:
+        settings = {key: value for key, value in settings.items() if key not in _ISLAND_SETTINGS}
+    _check_islands(archipelago := Archipelago((swarm,), budget, migration))
+    return CloudMethod("mdpso", settings, _Lowest(), archipelago, _placement(given))
+
+
+def _placement(given: Mapping[str, Any]) -> str:
+    return str(checked("placement", given.get("placement", "auto"), Literal["auto", "local", "actors"]))
 
 
 def _check_islands(archipelago: Archipelago) -> None:

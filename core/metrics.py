@@ -1,6 +1,7 @@
 """How far two label maps agree. Everything but SSIM follows from their joint histogram."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from segsweep.core.arrays import LEVELS, Array, Doubles, Integers, Pixels, frozen
 from segsweep.core.errors import InputError
-from segsweep.core.histogram import Histogram, paint
+from segsweep.core.histogram import paint
 from segsweep.core.kernel import kernel
 from segsweep.core.settings import MAX_REGIONS, Regions, build, checked
 from segsweep.core.ssim import Reference, canvas
@@ -29,11 +30,9 @@ class Scoring:
     label_encoding: Literal["index", "unit", "class_mean"] = "index"
     snr: Literal["error", "power_ratio"] = "error"
 
-    def values(self, histogram: Histogram, edges: Integers) -> Pixels:
+    def values(self, regions: int, class_means: Callable[[], Doubles]) -> Pixels:
         """Each class's value as a small integer, in units of `step`."""
-        if self.label_encoding == "class_mean":
-            return np.rint(histogram.class_means(edges)).astype(np.uint8)
-        return _INDICES[: len(edges) - 1]
+        return np.rint(class_means()).astype(np.uint8) if self.label_encoding == "class_mean" else _INDICES[:regions]
 
     def value_range(self, regions: int) -> int:
         return 255 if self.label_encoding == "class_mean" else regions - 1
@@ -73,11 +72,29 @@ def agreement(
     return _agreement(confusion, first_values, second_values, step, power_ratio)
 
 
-def compare(reference: Array, other: Array, regions: int, **scoring: Any) -> dict[str, float]:
+def best_match(confusion: Doubles) -> Integers:
+    """For each row, the column that it gets in the pairing of most overlap."""
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(confusion, maximize=True)[1]  # type: ignore[no-any-return]
+
+
+def achievable_accuracy(confusion: Doubles) -> tuple[float, float]:
+    """[D]'s ASA and ASA-Dice, from the (outside, inside) x clusters counts. Both use the truth: upper bounds."""
+    outside, inside = confusion
+    lesions = inside > outside
+    sizes = confusion[:, lesions].sum() + inside.sum()
+    return float(confusion.max(axis=0).sum() / confusion.sum()), float(
+        2 * inside[lesions].sum() / sizes
+    ) if sizes else 1.0
+
+
+def compare(reference: Array, other: Array, regions: int, *, match: bool = False, **scoring: Any) -> dict[str, float]:
     """SSIM, MSE, correlation, SNR, Dice and Jaccard of two label maps with values 0..regions-1.
 
     Correlation is NaN for a constant map, and SNR infinite for equal maps. Volumes, with slices along the first
-    axis, get the mean SSIM of their slices. `label_encoding` and `snr` are those of `Scoring`.
+    axis, get the mean SSIM of their slices. `label_encoding` and `snr` are those of `Scoring`. `match` first
+    renames the other map's classes by largest overlap, for clusters that have no order.
     """
     regions = checked("regions", regions, Regions)
     rule = build(Scoring, scoring)
@@ -87,6 +104,8 @@ def compare(reference: Array, other: Array, regions: int, **scoring: Any) -> dic
     if first.shape != second.shape:
         raise InputError(f"the label maps differ in shape: {first.shape} and {second.shape}.")
     edges, values = identity_edges(regions), _INDICES[:regions]
+    if match:
+        second = frozen(values[best_match(Joint(first, second).overlap(edges, edges)).argsort()][second])
     planes = zip(first.reshape(-1, *first.shape[-2:]), second.reshape(-1, *first.shape[-2:]), strict=True)
     ssim = [
         Reference(paint(x, edges, values, canvas(x.shape)), regions - 1).ssim(paint(y, edges, values, canvas(y.shape)))

@@ -102,10 +102,13 @@ def add_noise(pixels: Pixels, noise: str, *, seed: int = 0, **settings: Any) -> 
 
 
 def _degrade_by_plugin(pixels: Pixels, model: Any, seed: int) -> Noisy:
-    levels = np.rint(255 * np.asarray(model(pixels / 255, np.random.default_rng(seed)), float))
-    if levels.shape != pixels.shape or np.isnan(levels).any():
+    rng, planes = np.random.default_rng(seed), pixels.reshape(-1, *pixels.shape[-2:])
+    levels = np.rint(255 * np.array([model(plane / 255, rng) for plane in planes], float))
+    if levels.shape != planes.shape or np.isnan(levels).any():
         raise ValueError(f"{type(model).__name__} must return an array of the image's shape, without NaN")
-    return Noisy(levels.clip(0, 255).astype(np.uint8), float(np.mean((levels < 0) | (levels > 255))))
+    return Noisy(
+        levels.clip(0, 255).astype(np.uint8).reshape(pixels.shape), float(np.mean((levels < 0) | (levels > 255)))
+    )
 
 
 @cache

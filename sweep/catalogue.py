@@ -32,7 +32,7 @@ class Survey:
     def __init__(self, listing: Listing, preparation: Preparation) -> None:
         self._listing, self._preparation = listing, preparation
         self.loader = Files.of(listing.sources, preparation)
-        files = [(s.name, s.subject, str(s.path), stamp(s.path), str(s.mask), stamp(s.mask)) for s in listing.sources]
+        files = [(s.name, s.subject, [(str(path), stamp(path)) for path in s.files]) for s in listing.sources]
         self._fingerprint = key_of(_READERS_VERSION, repr(preparation), files)
 
     def recall(self, folder: Folder) -> Catalogue | None:

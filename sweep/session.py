@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from segsweep.core.images.discovery import Listing
+from segsweep.core.images.loaders import Loader
 from segsweep.core.images.loading import Preparation
 from segsweep.core.images.survey import Catalogue, Failure
 from segsweep.core.kernel import is_compiled

@@ -30,7 +30,7 @@ class Crashing:
 @pytest.fixture(scope="module")
 def specs(scans, tmp_path_factory):
     def spec(placement):
-        islands = {"name": "ga", "islands": 5, "mix": "pso", "iterations": 40, "placement": placement}
+        islands = {"name": "ga", "islands": 4, "mix": "pso", "iterations": 30, "placement": placement}
         methods = ["otsu", {"name": "pso", "iterations": 15_000}, islands]
         noise = {"rician": {"variance": {"from": 0.001, "to": 0.1, "steps": 30}}}
         return write_spec(folder / f"{placement}.yaml", images=scans, regions=[4, 9], noise=noise, methods=methods)

@@ -57,7 +57,7 @@ def values(scans, tmp_path_factory):
     folder = shutil.copytree(scans, tmp_path_factory.mktemp("lab") / "scans")
     shutil.copy(shipped("CT_small.dcm"), folder)
     (folder.parent / ".gitignore").write_text("*\n")
-    methods = ["otsu", {"name": "pso", "iterations": 20_000}, {"name": "hill_climb", "iterations": 3}]
+    methods = ["otsu", {"name": "pso", "iterations": 12_000}, {"name": "hill_climb", "iterations": 3}]
     noise = {"rician": {"variance": {"from": 0.001, "to": 0.1, "steps": 40}}}
     plugin = ROOT / "docs/examples/hill_climb.py"
     return {
@@ -82,6 +82,7 @@ def clean(spec):
 
 
 def finish(cli, target):
+    wait_for(lambda: not titled(psutil.process_iter(), "ray::JobSupervisor"), 400)
     said = wait_for(
         lambda: re.search(r": (finished|failed|interrupted|cancelled).*", cli("job", "status", target)), 400
     )

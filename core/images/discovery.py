@@ -1,6 +1,5 @@
 """From files, folders, globs and manifests to a list of named scans."""
 
-import csv
 import os
 import re
 import unicodedata
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 from segsweep.core.errors import InputError
 from segsweep.core.images.formats import SUFFIXES, format_of
+from segsweep.core.images.manifests import is_manifest, read_rows
 from segsweep.core.locations import in_bucket, locate
 
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|segm|label|labels|gt|truth)$")
@@ -26,6 +26,11 @@ class Source(NamedTuple):
     name: str  # the path from its entry's folder on, that folder's name included
     subject: str | None = None
     mask: Path | None = None
+    channels: tuple[Path, ...] = ()  # further modalities
+
+    @property
+    def files(self) -> tuple[Path | None, ...]:
+        return self.path, self.mask, *self.channels
 
 
 class Listing(NamedTuple):
@@ -33,15 +38,17 @@ class Listing(NamedTuple):
     passed_over: int  # files that are no scans
 
 
-def find_scans(entries: Sequence[str], base: Path, subject: str | None = None, masks: Sequence[str] = ()) -> Listing:
+def find_scans(
+    entries: Sequence[str], base: Path, subject: str | None = None, masks: Sequence[str] = (), setting: str = "images"
+) -> Listing:
     """The scans that `entries` name, relative to `base`, each with its subject and mask where those are given."""
-    listing = _gather(entries, base, "images")
+    listing = _gather(entries, base, setting)
     sources = listing.sources
     if masks:
         sources = _match_masks(sources, _gather(masks, base, "masks").sources)
     if subject:
         sources = [
-            source if source.subject else source._replace(subject=_subject(source, subject)) for source in sources
+            source if source.subject else source._replace(subject=subject_of(source, subject)) for source in sources
         ]
     return Listing(sources, listing.passed_over)
 
@@ -68,9 +75,9 @@ def _list_entry(entry: str, base: Path, setting: str) -> Listing:
     path = _absolute(base, entry)
     if in_bucket(path):
         path.fs.invalidate_cache()  # type: ignore[attr-defined]
+    if is_manifest(path):
+        return Listing(_read_manifest(path), 0)
     if path.is_file():
-        if path.suffix.lower() in (".csv", ".tsv"):
-            return Listing(_read_manifest(path), 0)
         return Listing([_source(path, path.parent)], 0)
     root, matches = path, [path]
     if not path.is_dir():
@@ -127,7 +134,7 @@ def _is_scan(path: Path) -> bool:
         return True
 
 
-def _subject(source: Source, pattern: str) -> str:
+def subject_of(source: Source, pattern: str) -> str:
     match = re.search(pattern, source.name) or re.search(pattern, _text(source.path.as_posix()))
     if not match or not match.group(min(1, match.re.groups)):
         raise InputError(f"the subject pattern '{pattern}' finds no patient in {source.name}. Widen it.", "subject")
@@ -165,41 +172,16 @@ def _match_masks(sources: list[Source], masks: list[Source]) -> list[Source]:
 
 
 def _read_manifest(path: Path) -> list[Source]:
-    """A table with the column `image`, and optionally `subject` and `mask`. Rows above its header are skipped."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.", "images") from None
-    for number, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            header = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter), [])]
-            if set(header) & set(_COLUMNS["image"]):
-                rows = csv.reader(
-                    lines[number + 1 :], delimiter=max(delimiter + ",", key=line.count), skipinitialspace=True
-                )
-                return _manifest_rows(path, header, list(rows), number + 2)
-    raise InputError(f"{path.name} has no `image` column. Add a header row: image,subject,mask", "images")
-
-
-def _manifest_rows(path: Path, header: list[str], rows: list[list[str]], first_line: int) -> list[Source]:
-    places = {
-        key: next((header.index(name) for name in names if name in header), None) for key, names in _COLUMNS.items()
-    }
     sources = []
-    for line, row in enumerate(rows, first_line):
-        cells = {key: row[at].strip() if at is not None and at < len(row) else "" for key, at in places.items()}
-        if not any(cells.values()):
-            continue
-        if not cells["image"] or (places["subject"] is not None and not cells["subject"]):
+    for line, cells in read_rows(path, _COLUMNS, "images"):
+        if not cells["image"] or cells.get("subject") == "":
             raise InputError(f"{path.name}, line {line}: the image or subject is empty. Fill it in.", "images")
         image = _absolute(path.parent, cells["image"])
         if not image.exists():
             raise InputError(f"{path.name}, line {line}: there is no {image}. Check the path.", "images")
         name = _text(_below(image, path.parent)) if image.is_relative_to(path.parent) else None
-        mask = _absolute(path.parent, cells["mask"]) if cells["mask"] else None
+        mask = _absolute(path.parent, cells["mask"]) if cells.get("mask") else None
         for source in _list_entry(str(image), path.parent, "images").sources:
             own = name if name and image.is_file() and "/" in name else source.name
-            sources.append(Source(source.path, own, cells["subject"] or None, mask))
-    if not sources:
-        raise InputError(f"{path.name} lists no images. Add a row for each.", "images")
+            sources.append(Source(source.path, own, cells.get("subject"), mask))
     return sources

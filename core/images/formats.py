@@ -40,6 +40,10 @@ class Scan:
     axes: tuple[int, ...] = (2, 1, 0)  # the NIfTI axes that are slices, rows and columns
     shape: tuple[int, ...] | None = None  # of a NIfTI file
 
+    def as_in(self, other: "Scan") -> Array:
+        """The values, cut along the same axes as another scan on the same grid."""
+        return self.values.transpose([self.axes.index(axis) for axis in other.axes])
+
     def one_slice(self, number: int) -> "Scan":
         """That slice alone, in its place in the volume."""
         affine, depth = self.affine.copy(), (*self.shape, 1, 1)[self.axes[0]] if self.shape else len(self.values)
@@ -114,6 +118,13 @@ def read_membership(path: Path) -> Membership | None:
         return _membership(header) if "Rows" in header else None
 
 
+def read_grid(path: Path) -> tuple[tuple[int, ...], Doubles]:
+    """A NIfTI file's shape, with at least three axes, and its affine, from the header alone."""
+    with _reading(path), path.open("rb") as file:
+        image = _open_nifti(file)
+        return (*(*image.shape, 1, 1)[:3], *(size for size in image.shape[3:] if size > 1)), image.affine
+
+
 def _check_size(slices: int, rows: int, columns: int) -> None:
     if rows * columns > MAX_SLICE_PIXELS or slices * rows * columns > MAX_FILE_PIXELS:
         raise InputError(
@@ -138,12 +149,16 @@ def _read_picture(file: IO[bytes]) -> Scan:
     return Scan(np.stack(frames))
 
 
-def _read_nifti(file: IO[bytes]) -> Scan:
+def _open_nifti(file: IO[bytes]) -> Any:
     import nibabel
 
     stream = _unzipped(file)
     cls = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
-    image = cls.from_file_map(cls.make_file_map({"image": stream}), mmap=False)
+    return cls.from_file_map(cls.make_file_map({"image": stream}), mmap=False)
+
+
+def _read_nifti(file: IO[bytes]) -> Scan:
+    image = _open_nifti(file)
     shape = (*image.shape, 1, 1)[:3]
     zooms = [float(zoom) for zoom in (*image.header.get_zooms(), 0, 0)[:3]]
     across = _acquisition_axis(shape, zooms, image.header.get_dim_info()[2])

@@ -9,7 +9,7 @@ import numpy as np
 
 from segsweep.core.arrays import frozen
 from segsweep.core.images.discovery import Source
-from segsweep.core.images.loading import Image, Loaded, Preparation, load_source
+from segsweep.core.images.loading import Image, Loaded, Preparation
 from segsweep.core.images.survey import Entry
 from segsweep.core.locations import stamp
 
@@ -29,10 +29,10 @@ class Files:
     @classmethod
     def of(cls, sources: list[Source], preparation: Preparation) -> "Files":
         some = [*sources[:: 1 + len(sources) // 20], sources[-1]]
-        return cls(preparation, tuple(path for source in some for path in (source.path, source.mask)))
+        return cls(preparation, tuple(path for source in some for path in source.files))
 
     def __call__(self, source: Source) -> Loaded:
-        return load_source(source, self.preparation)
+        return self.preparation.load(source)
 
     def witness(self) -> list[list[float] | None]:
         return [(found := stamp(path)) and found[:2] for path in self.sample]
@@ -44,7 +44,9 @@ def upload_name(entry: Entry) -> str:
 
 def packed(image: Image) -> bytes:
     """Pixels, mask and spacing, and nothing else of the file."""
-    arrays = {name: value for name in ("pixels", "mask", "spacing") if (value := getattr(image, name)) is not None}
+    arrays = {
+        name: value for name in ("pixels", "mask", "others", "spacing") if (value := getattr(image, name)) is not None
+    }
     np.savez_compressed(buffer := io.BytesIO(), **arrays)
     return buffer.getvalue()
 
@@ -63,8 +65,8 @@ class Uploads:
         for entry in self._entries[source]:
             with np.load(self._folder / upload_name(entry), allow_pickle=False) as arrays:
                 spacing = tuple(arrays["spacing"].tolist()) if "spacing" in arrays else None
-                mask = frozen(arrays["mask"]) if "mask" in arrays else None
-                images[entry.number] = Image(frozen(arrays["pixels"]), entry.name, entry.subject, spacing, mask)
+                mask, others = (frozen(arrays[name]) if name in arrays else None for name in ("mask", "others"))
+                images[entry.number] = Image(frozen(arrays["pixels"]), entry.name, entry.subject, spacing, mask, others)
         return Loaded(images)
 
     def witness(self) -> object:

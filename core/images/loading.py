@@ -23,8 +23,9 @@ class Image:
     pixels: Pixels  # (rows, columns)
     name: str  # a volume's slices end in #0, #1, ...
     subject: str
-    spacing: tuple[float, float] | None  # between rows and between columns, in mm, if the file says
+    spacing: tuple[float, ...] | None  # between rows and between columns, in mm, if the file says
     mask: Pixels | None = None  # 1 inside the ground truth
+    others: Pixels | None = None  # further channels, which only MDPSO sees
 
     @property
     def blank(self) -> bool:
@@ -38,6 +39,9 @@ class Preparation:
     window: Window = "auto"
     slices: tuple[int, ...] | None = None
     resize: tuple[int, int] | None = None  # rows, columns
+
+    def load(self, source: Source) -> "Loaded":
+        return load_source(source, self)
 
 
 @dataclass(frozen=True)

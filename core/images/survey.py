@@ -52,7 +52,9 @@ class Catalogue(NamedTuple):
 
 
 def image_key(image: Image, content: int) -> int:
-    return key_of(image.name, content, None if image.mask is None else content_key(image.mask))
+    return key_of(
+        image.name, content, *(None if more is None else content_key(more) for more in (image.mask, image.others))
+    )
 
 
 def examine(source: Source, load: Callable[[Source], Loaded]) -> Findings:

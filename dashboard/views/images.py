@@ -1,5 +1,6 @@
 """Any cell's images and label maps, rebuilt from its seed."""
 
+import numpy as np
 import streamlit as st
 
 from segsweep.dashboard import widgets
@@ -22,7 +23,7 @@ def draw(snapshot: Snapshot) -> None:
     rebuilt = gallery.rebuild(snapshot, image, rows[-1], regions)
     widgets.show_chart(gallery.cell_histogram(snapshot, rebuilt, methods))
     scores = rebuilt.cells[["variant", *snapshot.measures]].rename(columns={"variant": "method"})
-    thresholds = [" ".join(map(str, cuts)) for cuts in rebuilt.cells.thresholds]
+    thresholds = [" ".join(map(str, cuts)) if np.ndim(cuts) else "" for cuts in rebuilt.cells.thresholds]
     widgets.show_table("cell-scores", Table(scores.assign(thresholds=thresholds), "Every method's cell on this image."))
 
 

@@ -96,7 +96,7 @@ with result, st.spinner("Segmenting. A method's first use on this machine compil
     found = segment(noisy, method, regions=regions, seed=seed, **settings)
     milliseconds = 1000 * (time.perf_counter() - started)
     with st.container(horizontal=True):
-        for name, value in compare(clean.labels, found.labels, regions).items():
+        for name, value in compare(clean.labels, found.labels, regions, match=bool(found.clusters)).items():
             st.metric(MEASURES[name].label, f"{value:.3f}")
     pictures = {"clean": pixels, "its labels": gallery.coloured(clean.labels, regions)}
     pictures |= {"noisy": noisy, "labels with noise": gallery.coloured(found.labels, regions)}

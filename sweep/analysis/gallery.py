@@ -3,25 +3,29 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from segsweep.core.arrays import LEVELS, Pixels
+from segsweep.core.brain.cases import CasePreparation
 from segsweep.core.errors import InputError
 from segsweep.core.fuzzy import aggregate_labels
 from segsweep.core.histogram import label
 from segsweep.core.images.discovery import Source
-from segsweep.core.images.loading import Image, Preparation, load_source
+from segsweep.core.images.loading import Image, Preparation
 from segsweep.core.images.survey import image_key
 from segsweep.core.keys import content_key
 from segsweep.core.locations import from_uri
-from segsweep.core.noises import degrade, make_noise
+from segsweep.core.mdpso import MultiSwarm, ordered_labels
+from segsweep.core.noises import make_noise
 from segsweep.core.registry import NOISES
+from segsweep.core.settings import annotations, build
 from segsweep.sweep.analysis.charts import Axis, Chart, Look, Panel, Series
 from segsweep.sweep.analysis.figures import looks
 from segsweep.sweep.analysis.snapshot import Snapshot, remembered
+from segsweep.sweep.studies.scenes import noisy_channels
 
 _VIRIDIS = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 _OUTLINE = (230, 50, 30)
@@ -37,19 +41,20 @@ class Rebuilt(NamedTuple):
 
 @lru_cache(maxsize=4)
 def _load(source: Source, preparation: Preparation, number: int, key: int) -> Image:
-    image = load_source(source, preparation).images.get(number)
+    image = preparation.load(source).images.get(number)
     if image is None or image_key(image, content_key(image.pixels)) != key:
         raise InputError(f"{source.name} has changed since the sweep. Run the sweep again.")
     return image
 
 
-def _image(snapshot: Snapshot, image_id: int) -> Image:
+def image_of(snapshot: Snapshot, image_id: int) -> Image:
     row, resolved = snapshot.images.iloc[image_id], snapshot.resolved
-    source = Source(from_uri(row.path), row.file, None, from_uri(row.mask_path) if pd.notna(row.mask_path) else None)
-    window, resize = (
-        tuple(value) if isinstance(value, list) else value for value in (resolved["window"], resolved["resize"])
-    )
-    return _load(source, Preparation(window, (int(row["slice"]),), resize), int(row["slice"]), int(row.image_key))
+    mask = from_uri(row.mask_path) if pd.notna(row.mask_path) else None
+    source = Source(from_uri(row.path), row.file, None, mask, tuple(map(from_uri, row.channel_paths)))
+    kind = CasePreparation if "dimensions" in resolved else Preparation
+    given = {name: tuple(value) if isinstance(value, list) else value for name, value in resolved.items()}
+    settings = {name: given[name] for name in annotations(kind)} | {"slices": (int(row["slice"]),)}
+    return _load(source, kind(**settings), int(row["slice"]), int(row.image_key))
 
 
 @remembered
@@ -73,26 +78,28 @@ def _cells_of(snapshot: Snapshot, image_id: int) -> pd.DataFrame:
 def rebuild(snapshot: Snapshot, image_id: int, condition_id: int, regions: int) -> Rebuilt:
     """Every method's result on one noisy image. It raises `InputError` if the scan is gone or has changed."""
     image, condition, cells = (
-        _image(snapshot, image_id),
+        image_of(snapshot, image_id),
         snapshot.conditions.iloc[condition_id],
         _cells_of(snapshot, image_id),
     )
     cells = cells[(cells.condition_id == condition_id) & (cells.regions == regions)]
     if cells.empty:
         raise InputError("there are no cells for this image, noise and region count yet.")
-    pixels = image.pixels
-    if condition.noise != "none":
-        if condition.noise not in NOISES:
-            raise InputError(f"{condition.noise} is a plug-in noise, and opening results never runs a plug-in file.")
-        model = make_noise(condition.noise, json.loads(condition.noise_setting))
-        pixels = degrade(pixels, model, int(cells.noise_seed.iloc[0])).pixels
-    labels = {
-        cell.variant: aggregate_labels(pixels, np.array(cell.vertices))
-        if json.loads(cell.setting).get("aggregate")
-        else label(pixels, np.array([0, *cell.thresholds, LEVELS], np.int64))
-        for cell in cells.itertuples()
-    }
-    return Rebuilt(image, pixels, cells, labels)
+    if condition.noise not in (*NOISES, "none"):
+        raise InputError(f"{condition.noise} is a plug-in noise, and opening results never runs a plug-in file.")
+    model = None if condition.noise == "none" else make_noise(condition.noise, json.loads(condition.noise_setting))
+    channels = noisy_channels(image, model, int(cells.noise_seed.fillna(0).iloc[0])).pixels
+    return Rebuilt(image, channels[0], cells, {cell.variant: _labels(channels, cell) for cell in cells.itertuples()})
+
+
+def _labels(channels: Pixels, cell: Any) -> Pixels:
+    settings = json.loads(cell.setting)
+    if cell.name == "mdpso":
+        cloud, owners = build(MultiSwarm, settings).cloud(channels / np.float32(255), cell.regions)
+        return ordered_labels(cloud, owners, np.array(cell.vertices, np.float32))[0]
+    if settings.get("aggregate"):
+        return aggregate_labels(channels[0], np.array(cell.vertices))
+    return label(channels[0], np.array([0, *cell.thresholds, LEVELS], np.int64))
 
 
 def coloured(labels: Pixels, regions: int, mask: Pixels | None = None) -> Pixels:
@@ -155,7 +162,7 @@ def histogram(pixels: Pixels, thresholds: Mapping[str, tuple[Sequence[int], Look
 
 
 def cell_histogram(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str]) -> Chart:
-    cells = rebuilt.cells[rebuilt.cells.variant.isin(methods)]
+    cells = rebuilt.cells[rebuilt.cells.variant.isin(methods) & rebuilt.cells.thresholds.notna()]
     return histogram(
         rebuilt.pixels,
         {cell.variant: (cell.thresholds, looks(snapshot)[cell.variant]) for cell in cells.itertuples()},

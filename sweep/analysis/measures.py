@@ -19,8 +19,9 @@ MEASURES = {
     "reference_dice": Measure("Dice against clean Otsu", True),
     "explained_variance": Measure("Explained variance", True),
     "truth_dice": Measure("Dice against the mask", True),
+    "asa_dice": Measure("ASA-Dice (an upper bound)", True),
     "gap": Measure("Gap to the optimum", False),
     "fitness": Measure("Fitness", None),
     "seconds": Measure("Seconds", False),
 }
-QUALITY = tuple(name for name in MEASURES if name not in ("gap", "fitness", "seconds"))
+QUALITY = tuple(name for name in MEASURES if name not in ("asa_dice", "gap", "fitness", "seconds"))

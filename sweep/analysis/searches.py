@@ -19,13 +19,18 @@ def gaps(snapshot: Snapshot) -> Table:
     frame = snapshot.query(
         f"""SELECT regions, variant_id, count(*) AS cells, avg(evaluations) AS evaluations, avg(gap) AS mean_gap,
             max(gap) AS worst_gap, avg((gap = 0)::INT) AS hit_rate, count(*) - count(gap) AS missing,
-            avg((single_level_classes > 0)::INT) AS single_level_share FROM {snapshot.comparable} GROUP BY ALL"""
+            avg((single_level_classes > 0)::INT) AS single_level_share, avg(clusters) AS clusters,
+            avg((clusters = regions)::INT) AS at_most FROM {snapshot.comparable} GROUP BY ALL"""
     )
     caption = (
         "Each method's relative gap to the exact optimum of its own objective (squared error for K-means and FCM), and "
         "the share of cells that hit it. The gap is missing where no exact solver exists. single_level_share is the "
         "share of cells with a class of one grey level."
     )
+    if frame.clusters.isna().all():
+        frame = frame.drop(columns=["clusters", "at_most"])
+    else:
+        caption += " clusters is the mean count that MDPSO chose. Where at_most is near 1, the bound chose it instead."
     return Table(snapshot.named(frame), f"{caption} {snapshot.basis('cell')}")
 
 

@@ -52,9 +52,14 @@ def segment(
     regions: int = 4,
     seed: int = 0,
     window: Annotated[str, Option(help="auto, minmax or LOW,HIGH.")] = "auto",
+    channel: Annotated[
+        list[Path] | None, Option(help="A further modality, for mdpso: T1ce, T1, T2 after FLAIR.")
+    ] = None,
     plugins: Plugins = None,
 ) -> None:
     """Segment one image or volume. Give the method's settings as further options, such as --population 200."""
+    import numpy as np
+
     from segsweep.core import segmentation
     from segsweep.core.images.volumes import load_volume, write_labels
     from segsweep.core.images.window import checked_window
@@ -62,16 +67,30 @@ def segment(
 
     _load(plugins)
     settings, scan = _settings(context.args), load_volume(image)
-    if out.exists() and out.samefile(image):
+    if out.exists() and any(map(out.samefile, [image, *(channel or ())])):
         raise InputError(f"{out} is the scan itself. Give --out another name.")
     if not is_compiled():
         print("Compiling kernels. That takes some seconds, once on each machine.")
-    pixels = scan.pixels(slice(None), checked_window(window.split(",") if "," in window else window))
-    result = segmentation.segment(pixels, method, regions=regions, seed=seed, **settings)
-    write_labels(out, result.labels, scan)
+    scans = [scan, *map(load_volume, channel or ())]
+    if len({each.values.shape for each in scans}) > 1:
+        raise InputError(f"the channels differ in shape. Resample them onto {image}.")
+    levels = checked_window(window.split(",") if "," in window else window)
+    channels = np.stack([each.pixels(slice(None) if len(scan.values) > 1 else 0, levels) for each in scans])
+    settings |= {"channel_axis": 0} if channel else {}
+    result = segmentation.segment(channels if channel else channels[0], method, regions=regions, seed=seed, **settings)
+    write_labels(out, result.labels.reshape(scan.values.shape), scan)
+    found = f"{result.clusters} clusters" if result.clusters else f"Thresholds {list(result.thresholds)} on 0..255"
     gap = "" if result.gap is None else f", gap to the optimum {result.gap:.2g}"
-    print(
-        f"Thresholds {list(result.thresholds)} on 0..255, fitness {result.fitness:.6g}{gap}, "
-        f"{result.evaluations:,} evaluations."
-    )
+    print(f"{found}, fitness {result.fitness:.6g}{gap}, {result.evaluations:,} evaluations.")
+    if result.clusters == regions:
+        print("That is the most that --regions allows, so the bound may have chosen it. Try --criterion likelihood.")
     print(f"Wrote {out}")
+
+
+def compile_kernels() -> None:
+    """Compile every kernel now, as for a container image. Otherwise each is compiled at its first use."""
+    from segsweep.core.kernel import CACHE
+    from segsweep.sweep.studies.rehearsal import rehearse_everything
+
+    rehearse_everything()
+    print(f"The kernels are in {CACHE}")

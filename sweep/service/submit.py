@@ -7,6 +7,7 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from importlib.metadata import requires
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ def submit(
     survey = study and Survey(study.listing, study.preparation)
     folder, head = open_folder(out), Head(address)
     folder.check_free()
-    named = [locate(entry, document.base) for entry in (*document.texts("images"), *document.texts("masks"))]
+    named = [locate(entry, document.base) for entry in chain(*map(document.texts, ("images", "cases", "masks")))]
     sample = [str(path or "") for path in survey.loader.sample] if survey else []
     seen = _look(head, folder, sample, [str(path) for path in named])
     _check_versions(seen, any(map(in_bucket, [out, *named])))

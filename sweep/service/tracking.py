@@ -62,8 +62,8 @@ class Tracked:
 
     def status(self) -> Status:
         if in_bucket(self.ticket.out):
-            path = locate(f"{self.ticket.out}/{STATUS}")
-            return Status(**json.loads(path.read_bytes()) if path.exists() else {})
+            path: Any = locate(f"{self.ticket.out}/{STATUS}")
+            return Status(**json.loads(path.fs.cat_file(path.path)) if path.exists() else {})
         sent = self.head.ask("send", folder=self.ticket.out, patterns=[STATUS], known={})["files"]
         return Status(**json.loads(base64.b64decode(sent[STATUS])) if sent else {})
 

@@ -29,7 +29,10 @@ class Upload(NamedTuple):
         return Uploads(Path(self.folder), self.catalogue.entries)
 
     def to_json(self) -> dict[str, Any]:
-        sources = [(as_uri(s.path), s.name, s.subject, s.mask and as_uri(s.mask)) for s in self.listing.sources]
+        sources = [
+            (as_uri(s.path), s.name, s.subject, s.mask and as_uri(s.mask), [*map(as_uri, s.channels)])
+            for s in self.listing.sources
+        ]
         return {
             "listing": [sources, self.listing.passed_over],
             "catalogue": to_json(self.catalogue, self.listing),
@@ -40,7 +43,10 @@ class Upload(NamedTuple):
     def from_json(cls, kept: dict[str, Any]) -> "Upload":
         sources, passed_over = kept["listing"]
         listing = Listing(
-            [Source(from_uri(uri), name, subject, mask and from_uri(mask)) for uri, name, subject, mask in sources],
+            [
+                Source(from_uri(uri), name, subject, mask and from_uri(mask), tuple(map(from_uri, more)))
+                for uri, name, subject, mask, more in sources
+            ],
             passed_over,
         )
         return cls(listing, from_json(kept["catalogue"], listing), kept["folder"])

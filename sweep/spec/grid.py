@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
+from segsweep.core.brain.cases import CasePreparation, find_cases
 from segsweep.core.errors import InputError, unknown
 from segsweep.core.images.discovery import Listing, find_scans
 from segsweep.core.images.loading import Preparation
@@ -19,7 +20,7 @@ from segsweep.sweep.spec.document import Document, axis
 from segsweep.sweep.spec.statistics import Statistics
 
 KEYS = (
-    *("study", "images", "masks", "mask_class", "subject", "window", "slices", "resize", "plugins"),
+    *("study", "images", "cases", "masks", "mask_class", "subject", "window", "slices", "resize", "plugins"),
     *("seed", "repeats", "regions", "noise", "methods", "label_encoding", "snr", "convergence", "statistics"),
 )
 
@@ -67,9 +68,9 @@ class GridSpec:
             if baseline not in (names := [arm.name for arm in arms]):
                 with document.at("statistics"):
                     raise unknown("baseline", baseline, names, "baselines")
-        preparation = _read_preparation(document)
+        preparation = read_preparation(document)
         return cls(
-            _read_listing(document),
+            read_listing(document),
             preparation,
             seed,
             sorted(set(counts)),
@@ -106,11 +107,15 @@ class GridSpec:
         }
 
 
-def _read_preparation(document: Document) -> Preparation:
+def read_preparation(document: Document) -> Preparation:
     slices, resize = document.values.get("slices"), document.values.get("resize")
     with document.at():
         if slices is not None:
             slices = tuple(sorted({checked("slices", n, Annotated[int, Ge(0)]) for n in axis("slices", slices)}))
+        if "cases" in document.values:
+            if clash := {"images", "masks", "window", "resize"} & set(document.values):
+                raise InputError(f"`cases` brings its own {min(clash)}. Remove one of the two.", min(clash))
+            return CasePreparation(slices=slices, eight_bit=True)
         if resize is not None:
             if not isinstance(resize, list | tuple) or len(resize) != 2:
                 raise InputError(f"resize cannot be {resize!r}: give [rows, columns].", "resize")
@@ -118,15 +123,17 @@ def _read_preparation(document: Document) -> Preparation:
         return Preparation(checked_window(document.values.get("window") or "auto"), slices, resize)
 
 
-def _read_listing(document: Document) -> Listing:
+def read_listing(document: Document) -> Listing:
     if document.upload:
         return document.upload.listing
     images, subject = document.texts("images"), document.get("subject", str)
     with document.at():
-        if not images:
+        if not images and "cases" not in document.values:
             raise InputError("no images are named. Add, for example, `images: scans/`.", "images")
         try:
             re.compile(subject or "")
         except re.error as error:
             raise InputError(f"subject is not a regular expression: {error}. Try '(P\\d+)_'.", "subject") from None
+        if "cases" in document.values:
+            return find_cases(document.texts("cases"), document.base, subject)
         return find_scans(images, document.base, subject, document.texts("masks"))

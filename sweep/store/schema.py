@@ -8,8 +8,11 @@ SCORES = (
         "reference_dice",
         "explained_variance",
         "truth_dice",
+        "asa",
+        "asa_dice",
         "smallest_class",
         "single_level_classes",
+        "clusters",
         "clipped",
     ),
     *("fitness", "gap", "seconds", "cpu_seconds"),
@@ -44,7 +47,9 @@ def _schema(integers: str, texts: str, **others: pa.DataType) -> pa.Schema:
 
 
 PLAN = {
-    "images": _schema("image_key image_id subject_id slice", "image subject file path mask_path"),
+    "images": _schema(
+        "image_key image_id subject_id slice", "image subject file path mask_path", channel_paths=pa.list_(pa.string())
+    ),
     "conditions": _schema(
         "condition_key condition_id series_id repeat",
         "noise series parameter noise_setting",

@@ -4,7 +4,6 @@ A noisy image, its histogram tables and its joint histogram with the clean image
 variant. So all fits come first, condition by condition, and then all scores, reference by reference.
 """
 
-import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,24 +13,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from segsweep.core.arrays import LEVELS, Integers, Pixels, frozen
-from segsweep.core.histogram import Histogram, paint
+from segsweep.core.arrays import LEVELS, frozen
+from segsweep.core.histogram import Histogram
 from segsweep.core.images.loading import Image
 from segsweep.core.images.survey import Entry, Failure, Slice
 from segsweep.core.islands import Placement, PlacementError, local
-from segsweep.core.keys import key_of
-from segsweep.core.methods import Fit, Method, Task, gap_between
-from segsweep.core.metrics import Joint, agreement, identity_edges, mean_overlap
-from segsweep.core.noises import Noisy, degrade
-from segsweep.core.objectives import Otsu, fitness_of
-from segsweep.core.ssim import Reference, canvas
+from segsweep.core.methods import Task, gap_between
+from segsweep.core.metrics import Joint
+from segsweep.core.objectives import Otsu
 from segsweep.sweep.spec.axes import Arm, Condition, clean_condition
 from segsweep.sweep.spec.grid import Measures
-from segsweep.sweep.store.schema import CELLS, SCORES
+from segsweep.sweep.store.schema import CELLS
+from segsweep.sweep.studies.judging import Judge
+from segsweep.sweep.studies.scenes import Fitted, Scene
 
 _TRACE_ONE_IN = 200
-_MASK_EDGES = np.array([0, 1, LEVELS])
-_NO_SCORES = (math.nan,) * len(SCORES)
 _RAMP = frozen(np.arange(LEVELS, dtype=np.uint8).reshape(16, 16))
 _rehearsed: set[int] = set()
 
@@ -46,40 +42,6 @@ class Outcome(NamedTuple):
     cells: pa.Table
     failures: list[Failure]
     seconds: float
-
-
-class Fitted(NamedTuple):
-    fit: Fit
-    gap: float
-    seconds: float
-    cpu_seconds: float = math.nan
-
-
-class Plane:
-    """An 8-bit image that edges can segment: a noisy image, or the labels that a spatial method gave it."""
-
-    def __init__(self, pixels: Pixels, image: Image) -> None:
-        self.pixels = frozen(pixels)
-        self.with_clean = Joint(image.pixels, pixels)
-        self.with_mask = None if image.mask is None else Joint(image.mask, pixels)
-
-
-class Scene:
-    """One image under one condition, with the fits made on it so far. A string says why there is none."""
-
-    def __init__(self, image: Image, content: int, condition: Condition) -> None:
-        self.image, self.condition = image, condition
-        # The method has no say in either seed, so comparisons are paired. 48 bits survive a spreadsheet.
-        self.noise_seed, self.seed = (key_of(use, content, condition.key) >> 15 for use in ("noise", "search"))
-        noisy = degrade(image.pixels, condition.model, self.noise_seed) if condition.model else Noisy(image.pixels, 0)
-        self.plane, self.clipped = Plane(noisy.pixels, image), noisy.clipped
-        self.histogram = Histogram(self.plane.with_clean.second_counts)
-        self.fits: dict[int, Fitted | str] = {}
-
-    def segmentation(self, method: Method, fit: Fit) -> tuple[Plane, Integers]:
-        if method.spatial:
-            return Plane(method.labels(self.plane.pixels, fit), self.image), identity_edges(len(fit.edges) - 1)
-        return self.plane, fit.edges
 
 
 @dataclass(frozen=True)
@@ -129,7 +91,7 @@ class Block:
         for method in fresh.values():
             histogram = Histogram.of(_RAMP)
             try:
-                [fit] = method.rehearsal().fit([Task(histogram, 3, 0)])
+                [fit] = method.rehearsal().fit([Task(histogram, 3, 0, channels=_RAMP[None])])
                 method.optimum(histogram, 3)
                 method.labels(_RAMP, fit)
             except Exception:
@@ -150,10 +112,10 @@ class Block:
             except Exception as error:  # from a plug-in
                 reason = f"the noise {condition.noise} raised {_described(error)}"
                 failures.append(Failure("failed", entry.name, reason, cells=len(self.variants)))
-        clean = next(iter(references.values())).histogram
+        clean = next(iter(references.values())).plane.histogram
         common = {k: Otsu().solve(clean, k) for k in {v.regions for v in self.variants} if not clean.shortfall(k)}
         errors = self._fit_all([*references.values(), *(scene for scene in scenes if scene.condition.model)], placement)
-        similarities: dict[Any, float] = {}
+        shared: dict[Any, Any] = {}
         for variant in self.variants:
             if variant.key in errors:
                 failures.append(
@@ -168,7 +130,9 @@ class Block:
                 )
                 continue
             for repeat, reference in references.items():
-                judge = _Judge(variant, reference, common.get(variant.regions), self.measures, similarities)
+                judge = Judge(
+                    variant.key, variant.arm.method, reference, common.get(variant.regions), self.measures, shared
+                )
                 for scene in scenes:
                     if scene.condition.repeat == repeat:
                         noise_seed = scene.noise_seed if scene.condition.model else None
@@ -189,7 +153,7 @@ class Block:
             for variant in self.variants:
                 usable = []
                 for scene in batch:
-                    if reason := scene.histogram.shortfall(variant.regions):
+                    if reason := scene.plane.histogram.shortfall(variant.regions):
                         scene.fits[variant.key] = reason
                     else:
                         usable.append(scene)
@@ -201,19 +165,21 @@ class Block:
                 except Exception as error:
                     errors[variant.key] = _described(error)
             for scene in batch:
-                scene.histogram.forget()
+                scene.plane.histogram.forget()
         return errors
 
     def task(self, scene: Scene, histogram: Histogram, regions: int) -> Task:
         first_clean = not scene.condition.model and scene.condition.repeat == 0
         traced = first_clean or scene.seed % _TRACE_ONE_IN == 0 or self.measures.convergence == "all"
-        return Task(histogram, regions, scene.seed, traced)
+        return Task(histogram, regions, scene.seed, traced, scene.channels)
 
     def fit(self, scenes: list[Scene], variant: Variant, placement: Placement) -> None:
         method = variant.arm.method
-        optima = [method.optimum(scene.histogram, variant.regions) for scene in scenes]  # builds the shared tables
+        optima = [
+            method.optimum(scene.plane.histogram, variant.regions) for scene in scenes
+        ]  # builds the shared tables
         started = time.perf_counter()
-        fits = method.fit([self.task(scene, scene.histogram, variant.regions) for scene in scenes], placement)
+        fits = method.fit([self.task(scene, scene.plane.histogram, variant.regions) for scene in scenes], placement)
         seconds = (time.perf_counter() - started) / len(scenes)
         for scene, fit, optimum in zip(scenes, fits, optima, strict=True):
             scene.fits[variant.key] = Fitted(fit, gap_between(fit.fitness, optimum), seconds)
@@ -223,77 +189,6 @@ def warm() -> None:
     """Import and load what every unit needs."""
     Joint(*[_RAMP] * 2)
     CELLS.empty_table()
-
-
-class _Judge:
-    """Scores one variant's results on an image against its own result on the clean image."""
-
-    def __init__(
-        self,
-        variant: Variant,
-        clean: Scene,
-        common: Integers | None,
-        measures: Measures,
-        similarities: dict[Any, float],
-    ) -> None:
-        self._variant, self._common, self._measures, self._similarities = (
-            variant,
-            common,
-            measures,
-            similarities,
-        )
-        self._method, self._own = variant.arm.method, clean.fits[variant.key]
-        if isinstance(self._own, Fitted):
-            self._plane, self._edges = clean.segmentation(self._method, self._own.fit)
-            self._values = measures.scoring.values(clean.histogram, self._own.fit.edges)
-            self._identity = variant.key if self._method.spatial else self._edges.tobytes()
-
-    @cached_property
-    def _reference(self) -> tuple[Reference, Pixels]:
-        shape = self._plane.pixels.shape
-        painted = paint(self._plane.pixels, self._edges, self._values, canvas(shape))
-        return Reference(painted, self._measures.scoring.value_range(self._variant.regions)), canvas(shape)
-
-    def columns(self, scene: Scene) -> tuple[Any, ...]:
-        """A cell's columns from `evaluations` on."""
-        result = scene.fits[self._variant.key]
-        if isinstance(self._own, str) or isinstance(result, str):
-            reason = self._own if isinstance(self._own, str) else f"with this noise {result}"
-            return None, _NO_SCORES, None, None, None, reason
-        fit, scoring = result.fit, self._measures.scoring
-        plane, edges = scene.segmentation(self._method, fit)
-        values = scoring.values(scene.histogram, fit.edges)
-        identity = self._identity, scene.condition.key, edges.tobytes()  # searches often agree on thresholds
-        if identity not in self._similarities:
-            reference, spare = self._reference
-            self._similarities[identity] = reference.ssim(paint(plane.pixels, edges, values, spare))
-        with_own = Joint(self._plane.pixels, plane.pixels) if self._method.spatial else plane.with_clean
-        assert self._common is not None
-        scores = (
-            self._similarities[identity],
-            *agreement(with_own.overlap(self._edges, edges), self._values, values, scoring),
-            mean_overlap(plane.with_clean.overlap(self._common, edges))[0],
-            plane.with_clean.explained_variance(edges),
-            self._truth_dice(plane, edges),
-            *scene.histogram.class_extremes(fit.edges),
-            scene.clipped,
-            fit.fitness,
-            result.gap,
-            result.seconds,
-            result.cpu_seconds,
-        )
-        goal = self._method.objective
-        history = [(*mark[:3], fitness_of(goal, mark.cost), mark.senders) for mark in fit.history] or None
-        vertices = None if fit.vertices is None else fit.vertices.tolist()
-        return fit.evaluations or 0, scores, fit.edges[1:-1].tolist(), vertices, history, None
-
-    def _truth_dice(self, plane: Plane, edges: Integers) -> float:
-        if plane.with_mask is None:
-            return math.nan
-        confusion = plane.with_mask.overlap(_MASK_EDGES, edges)
-        outside, inside = confusion[:, -self._measures.mask_class]
-        sizes = outside + inside + confusion[1].sum()
-        return float(2 * inside / sizes) if sizes else 1.0
 
 
 def _described(error: Exception) -> str:

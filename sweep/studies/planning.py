@@ -25,6 +25,7 @@ MAX_CELLS = 10**9
 _UNIT_SECONDS, _SHORTEST_UNIT = 0.5, 0.05
 _UNIT_CELLS = 20_000
 _UNIT_BYTES, _JOINT_BYTES = 64 * 2**20, 2**18
+_ACTOR_BATCH = 128  # a call to an island costs much the same whatever it carries
 _LOOKUP_CELLS = 1_000_000
 _T = TypeVar("_T")
 
@@ -106,13 +107,14 @@ def _chunks(items: Sequence[_T], size: float) -> Iterator[Sequence[_T]]:
 def _team(variant: Variant) -> str:
     """Variants that may share a unit. A plug-in works alone, so that a crash in it takes no other cells."""
     method = variant.arm.method
-    return f"{method.name if method.has_plugin else ''}/{method.on_actors}"
+    return f"{method.name if method.has_plugin or method.unordered else ''}/{method.on_actors}"
 
 
 def expected_seconds(variant: Variant, pixels: int) -> float:
     """A first guess at one cell's time, which measurements then correct."""
     method = variant.arm.method
     search = method.evaluations * (variant.regions + 4) * (1e-7 if method.has_plugin else 1.2e-9)
+    search *= pixels / 12 if method.unordered else 1
     return 4e-5 + pixels * (8e-9 if method.spatial else 1e-9) + search + 2e-3 * method.on_actors
 
 
@@ -154,6 +156,7 @@ class Planner:
                 entries = _next_entries(grid, start, seconds / max(paced.values()))
                 for team, members in teams.items():
                     cells = min(_UNIT_CELLS, seconds * len(members) / paced[team]) / len(entries)
+                    cells = max(cells, _ACTOR_BATCH * members[0].arm.method.on_actors)
                     for conditions in kinds.values():
                         for some, variants in _rectangles(conditions, members, cells, pixels):
                             expected = (
@@ -201,6 +204,7 @@ def plan_tables(grid: Grid) -> dict[str, pa.Table]:
                 e.subject,
                 e.source.name,
                 *(None if path is None else as_uri(path) for path in (e.source.path, e.source.mask)),
+                [as_uri(path) for path in e.source.channels],
             )
             for at, e in enumerate(grid.entries)
         ],
@@ -232,5 +236,6 @@ def plan_tables(grid: Grid) -> dict[str, pa.Table]:
         ],
     }
     return {
-        f"plan/{name}": pa.table(list(zip(*rows[name], strict=True)), schema=schema) for name, schema in PLAN.items()
+        f"plan/{name}": pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows[name]], schema)
+        for name, schema in PLAN.items()
     }

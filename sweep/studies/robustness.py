@@ -3,7 +3,7 @@
 from typing import Any
 
 from segsweep.core.images.discovery import Listing
-from segsweep.core.images.loading import Preparation, load_source
+from segsweep.core.images.loading import Preparation
 from segsweep.core.images.survey import Catalogue, Entry
 from segsweep.sweep.session import Estimate, Session
 from segsweep.sweep.spec.axes import Arm
@@ -51,7 +51,7 @@ class Robustness:
         grid = self.grid(catalogue)
         session.expect(grid.size)
         session.publish(plan_tables(grid))
-        Planner(self.spec).complete(session, grid)
+        Planner(self.spec, self.unit).complete(session, grid)
 
     def estimate(self, catalogue: Catalogue, folder: Folder | None) -> Estimate:
         grid = self.grid(catalogue)
@@ -68,7 +68,7 @@ class Robustness:
     def cell_seconds(self, grid: Grid) -> float:
         """The mean time of a cell: the model behind unit sizes, scaled by a sample of real cells."""
         entry = sorted(grid.entries, key=lambda entry: entry.pixels)[len(grid.entries) // 2]
-        image = load_source(entry.source, self.preparation).images[entry.number]
+        image = self.preparation.load(entry.source).images[entry.number]
         variants = grid.variants[:: max(1, len(grid.variants) // 40)]
         row = sum(expected_seconds(variant, entry.pixels) for variant in variants)
         first = [condition for condition in grid.conditions if condition.repeat == 0]

@@ -22,9 +22,10 @@ from segsweep.sweep.environment import processor
 from segsweep.sweep.session import Session
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.store.reader import read_table
-from segsweep.sweep.studies.cells import Block, Fitted, Outcome, Scene, Variant
+from segsweep.sweep.studies.cells import Block, Outcome, Variant
 from segsweep.sweep.studies.planning import Grid, Planner, plan_tables
 from segsweep.sweep.studies.robustness import Robustness
+from segsweep.sweep.studies.scenes import Fitted, Scene
 
 _UNITS_PER_WORKER = 6
 
@@ -54,7 +55,7 @@ class TimedBlock(Block):
         for scene in scenes:
             wall, cpu = time.perf_counter(), time.thread_time()
             histogram = Histogram.of(scene.plane.pixels)
-            [fit] = method.fit([Task(histogram, variant.regions, scene.seed)], placement)
+            [fit] = method.fit([Task(histogram, variant.regions, scene.seed, channels=scene.channels)], placement)
             method.labels(scene.plane.pixels, fit)
             cpu, wall = time.thread_time() - cpu, time.perf_counter() - wall
             gap = gap_between(fit.fitness, method.optimum(histogram, variant.regions))

@@ -83,8 +83,8 @@ class Tuning(Robustness):
         metric: str = checked("metric", given or ("gap" if exact else "fitness"), Literal[tuple(MEASURES)])
         if MEASURES[metric].stability and not any(condition.model for condition in self.spec.conditions):
             raise InputError(f"{metric} compares noisy results with clean ones. Add a `noise` section.", "metric")
-        if metric == "truth_dice" and not all(source.mask for source in self.listing.sources):
-            raise InputError("truth_dice needs a mask for every image. Add `masks`.", "metric")
+        if metric in ("truth_dice", "asa_dice") and not all(source.mask for source in self.listing.sources):
+            raise InputError(f"{metric} needs a mask for every image. Add `masks`.", "metric")
         if metric == "gap" and not exact:
             raise InputError("this objective has no exact optimum to measure a gap from. Use fitness.", "metric")
         return metric

@@ -1,0 +1,91 @@
+"""How a sweep scales: with workers, in the controller's memory, and in what the controller can take in."""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import pyarrow as pa
+
+from benchmarks import bench
+from benchmarks.whole_sweep import NOISE, REGIONS
+from segsweep.sweep import Results, run
+from segsweep.sweep.store.schema import CELLS
+from segsweep.sweep.studies import robustness
+from segsweep.sweep.studies.cells import Block, Outcome
+
+METHODS = ["otsu", "kmeans", "pso", "ga", "abc"]
+
+
+def workers(scratch: Path) -> None:
+    spec = {
+        "images": bench.saved(bench.knees(60), scratch / "scans"),
+        "regions": REGIONS,
+        "noise": NOISE,
+        "methods": METHODS,
+    }
+    rates: dict[int, float] = {1: 0, 2: 0}
+    for turn in range(2):  # in turns, and the better of two, because other load shifts a single run
+        for cpus in rates:
+            rate = bench.sweep(spec, scratch / f"workers-{cpus}-{turn}", "--cpus", str(cpus))[0].status.rate
+            rates[cpus] = max(rates[cpus], rate)
+    rows = ([cpus, rate, rate / rates[1]] for cpus, rate in rates.items())
+    bench.show("Workers: five methods on 400x400", ["Workers", "Cells/s", "Speed-up"], rows)
+
+
+def memory(scratch: Path, scans: str, repeats: int) -> list[object]:
+    spec, out = scratch / "memory.yaml", scratch / f"memory-{repeats}"
+    spec.write_text(
+        json.dumps({"images": scans, "regions": REGIONS, "noise": NOISE, "methods": METHODS, "repeats": repeats})
+    )
+    process, peak = (
+        psutil.Popen([bench.SEGSWEEP, "run", spec, "--out", out, "--address", "local"], stdout=subprocess.DEVNULL),
+        0,
+    )
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    return [Results(out).status.done, peak // 10**6]
+
+
+@cache
+def _filled(size: int) -> pa.Table:
+    rng = np.random.default_rng(size)
+    thresholds = pa.FixedSizeListArray.from_arrays(rng.integers(256, size=6 * size), 6)
+    made = {pa.float64(): lambda: rng.random(size), pa.int64(): lambda: rng.integers(1000, size=size)}
+    columns = {field.name: made[field.type]() if field.type in made else pa.nulls(size) for field in CELLS}
+    return pa.table({**columns, "thresholds": thresholds}).cast(CELLS)
+
+
+class Instant(Block):
+    """Returns full rows of random scores at once."""
+
+    def run(self, images: Sequence[Any], placement: Any = None) -> Outcome:
+        return Outcome(_filled(self.size), [], PRETENDED * self.size)
+
+
+PRETENDED = 1e-6
+
+
+def intake(scratch: Path, scans: str) -> None:
+    robustness.Robustness.unit = Instant
+    spec = {"images": scans, "regions": REGIONS, "noise": NOISE, "methods": METHODS, "repeats": 80}
+    status = run(spec, scratch / "intake", address="local").status
+    bench.show("Intake: units that return at once, written to disk", ["Cells", "Cells/s"], [[status.done, status.rate]])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        small = bench.saved(bench.knees(104, 64), Path(folder, "small"))
+        intake(Path(folder), small)
+        rows = (memory(Path(folder), small, repeats) for repeats in (4, 16))
+        bench.show("The controller's peak memory in real sweeps, the closing summary included", ["Cells", "MB"], rows)
+        workers(Path(folder))
