@@ -43,6 +43,15 @@ class UnitError(Exception):
     """A unit failed, retries included."""
 
 
+class Shared(NamedTuple):
+    """A large value that many units need, kept once in the object store."""
+
+    reference: Any
+
+    def get(self) -> Any:
+        return ray.get(self.reference)
+
+
 class _Attempt(NamedTuple):
     item: Any
     failing_since: float = 0.0
@@ -93,6 +102,9 @@ class Pool:
             # Ray queues like tasks together, and that queue may be waiting on a silent node. These are unlike.
             self._task = _run.options(label_selector={"ray.io/node-id": f"!{min(gone)}"})
         return bool(gone)
+
+    def share(self, value: Any) -> Shared:
+        return Shared(ray.put(value))
 
     def warm(self, module: str) -> None:
         """Have the workers call `module.warm()` while the scans are being read."""

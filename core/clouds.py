@@ -63,7 +63,7 @@ class Cloud:
 
     @property
     def dims(self) -> int:
-        return 1 + self.most * self.points.shape[1]
+        return 1 + self.most * len(self.weights)
 
     @cached_property
     def _terms(self) -> tuple[list[int], Floats]:

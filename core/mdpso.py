@@ -13,6 +13,7 @@ from segsweep.core.problem import Problem
 from segsweep.core.settings import Regions, Size, Weight
 
 _FASTEST_SWITCH = 2
+_SEEDING_POINTS = 300
 
 
 class Flock(NamedTuple):
@@ -31,7 +32,8 @@ class Flock(NamedTuple):
 class MultiSwarm:
     """MDPSO: clusters in space and intensity, choosing their number between `min_clusters` and `regions`.
 
-    `criterion: paper` nearly always takes the most; `likelihood` charges for each split. The weights are those of
+    `criterion: paper` nearly always takes the most; `likelihood` charges for each split, and starts from K-means++.
+    The weights are those of
     the first to fourth channel. A volume is clustered through its SLIC `supervoxels`.
     """
 
@@ -85,6 +87,10 @@ class MultiSwarm:
             rng.choice(len(cloud.points), (len(counts), n, cloud.most), p=cloud.mass / cloud.mass.sum(dtype=float))
         ]
         drawn[..., : cloud.axes] = rng.random(drawn[..., : cloud.axes].shape)
+        if self.criterion == "likelihood":  # it compares counts fairly only where each is fitted well
+            for count, particles in zip(counts, drawn, strict=True):
+                for particle in particles:
+                    particle[:count] = _rough_means(cloud, count, rng)
         x = np.ascontiguousarray(drawn.reshape(len(counts), n, -1).swapaxes(1, 2))
         costs = np.array([self._score(problem, np.full(n, count), each) for count, each in zip(counts, x, strict=True)])
         best = np.concatenate([costs[:, None], x], axis=1, dtype=np.float32).reshape(-1, n)
@@ -131,6 +137,20 @@ class MultiSwarm:
         return problem(np.vstack([counts, x]))
 
 
+def _rough_means(cloud: Cloud, count: int, rng: np.random.Generator) -> Floats:
+    """K-means++ and one step of Lloyd's on a few points, under the quadratic part of the distance."""
+    points = cloud.points[rng.integers(len(cloud.points), size=_SEEDING_POINTS)]
+    scaled = points * np.sqrt(cloud.weights) * np.where(np.arange(points.shape[1]) < cloud.axes, cloud.scale, 1)
+    distances, odds = np.empty((count, len(points))), np.ones(len(points))
+    for at in range(count):
+        distances[at] = ((scaled - scaled[np.searchsorted(odds.cumsum(), rng.random() * odds.sum() * 0.999)]) ** 2).sum(
+            axis=1
+        )
+        odds = distances[: at + 1].min(axis=0) + 1e-12
+    members = distances == distances.min(axis=0)
+    return members @ points / members.sum(axis=1)[:, None]  # type: ignore[no-any-return]
+
+
 def ordered_labels(cloud: Cloud, owners: Integers, candidate: Floats) -> tuple[Pixels, int]:
     """Labels by rising mean of the first channel, and their count. Background takes the label 0 too."""
     used, labels = np.unique(cloud.labels(cloud.centroids(candidate)), return_inverse=True)
@@ -143,14 +163,14 @@ def supervoxels(channels: Array, count: int, compactness: float) -> Integers:
     from scipy.ndimage import find_objects
     from skimage.segmentation import slic
 
-    inside, owners = channels.any(axis=0), np.full(channels.shape[1:], -1)
+    inside, owners = np.asarray(channels.any(axis=0)), np.full(channels.shape[1:], -1)
     [box] = find_objects(inside.view(np.uint8))
     # Over the whole box, because seeding inside a mask takes longer than SLIC itself.
     cropped, wanted = (
         np.moveaxis(channels[(slice(None), *box)], 0, -1).astype(np.float32),
         int(count / inside[box].mean()),
     )
-    labels = slic(cropped, wanted, compactness, max_num_iter=5, convert2lab=False, enforce_connectivity=False)  # type: ignore[no-untyped-call]
+    labels = slic(cropped, wanted, compactness, max_num_iter=5, convert2lab=False, enforce_connectivity=False)
     members = labels[inside[box]]
     owners[inside] = (np.cumsum(np.bincount(members) > 0) - 1)[members]
     return owners

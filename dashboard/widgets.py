@@ -22,6 +22,7 @@ from segsweep.sweep.results import Results, find_results
 from segsweep.sweep.store.folder import INFO
 
 REFRESH_SECONDS = 2
+_STUDY_PAGES = {"tumour": "Tumours"}
 started_here: list[Path] = []
 _drawing = Lock()  # Matplotlib's settings are global
 
@@ -80,8 +81,8 @@ def reporting_errors() -> Iterator[None]:
         st.error(plain(error))
 
 
-def live(draw: Callable[[Snapshot], None]) -> None:
-    """Draw the chosen sweep, and again every few seconds for as long as it runs."""
+def live(draw: Callable[[Snapshot], None], page: str = "Robustness") -> None:
+    """Draw the chosen sweep, and again every few seconds while it runs. `page` says which studies it can draw."""
     results = chosen_results()
     active = results.status.active
 
@@ -93,13 +94,16 @@ def live(draw: Callable[[Snapshot], None]) -> None:
         if status.active:
             st.progress(min(1.0, status.done / max(1, status.total)), status.progress)
         with reporting_errors():
-            if (snapshot := results.snapshot).stored:
+            snapshot = results.snapshot
+            if (own := _STUDY_PAGES.get(snapshot.study, "Robustness")) != page:
+                st.info(f"This is a {snapshot.study} study. See **{own}**, or choose another sweep.")
+            elif snapshot.has_results:
                 draw(snapshot)
             else:
                 st.info(
-                    "No cells yet. They appear here as they arrive."
+                    "No results yet. They appear here as they arrive."
                     if active
-                    else "This sweep has no cells. See **Sweeps**."
+                    else "This sweep has no results. See **Sweeps**."
                 )
 
     refresh()

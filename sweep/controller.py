@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from segsweep.core.errors import InputError
 from segsweep.core.images.survey import Catalogue
 from segsweep.core.settings import Count, checked
 from segsweep.sweep import environment
@@ -51,6 +52,8 @@ def run(
     loader = upload.loader if upload else survey.loader
     with Writer(folder) as writer, Session(writer, loader, address, cpus, observer or Observer()) as session:
         info = folder.read_info() or {"format": FORMAT, "runs": []}
+        if info.get("study", study.name) != study.name:
+            raise InputError(f"{folder.location} holds a {info['study']} study. Give --out a new folder.")
         info["runs"].append(environment.describe())
         folder.write_json(INFO, info)
         try:

@@ -31,6 +31,7 @@ class Estimate(NamedTuple):
     stored: int
     cpu_seconds: float
     bytes: int
+    noun: str = "cells"
 
     def describe(self, cpus: int) -> str:
         left = (
@@ -38,7 +39,7 @@ class Estimate(NamedTuple):
             f"{self.bytes / 1e6:,.1f} MB of disk."
         )
         stored = f", of which {self.stored:,} are stored" if self.stored else ""
-        return f"{self.cells:,} cells on {self.images:,} images{stored}. {left}"
+        return f"{self.cells:,} {self.noun} on {self.images:,} images{stored}. {left}"
 
 
 class Study(Protocol):
@@ -146,6 +147,19 @@ class Session(ExitStack):
                     self.status.computed += len(outcome.cells)
                     self.status.seconds = before + time.perf_counter() - clock
         self.writer.flush()
+
+    def gather(self, units: Iterable[Any], then: Callable[[Any, Any], None]) -> None:
+        """Run units that make no cells and count as one each, and pass each with its result to `then`."""
+        from segsweep.cluster.pool import UnitError
+
+        results, clock = self.pool.map(units, self.tick), time.perf_counter() - self.status.seconds
+        for unit, result in results:
+            if isinstance(result, UnitError):
+                self.record(unit.failed(str(result)))
+                continue
+            then(unit, result)
+            self.status.done, self.status.computed = self.status.done + 1, self.status.computed + 1
+            self.status.seconds = time.perf_counter() - clock
 
     def tick(self) -> None:
         self.writer.add()

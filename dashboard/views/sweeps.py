@@ -38,11 +38,11 @@ def card(name: str, results: Results) -> None:
         if not status.active and unfinished and st.button("Resume", key=f"resume {name}"):
             background.resume(results)
             st.rerun()
-    progress = status.progress if status.active else f"{status.done:,} of {status.total:,} cells"
+    progress = status.progress if status.active else status.count
     st.progress(min(1.0, status.done / max(1, status.total)), progress)
     where = f"{status.cpus} CPUs on {status.nodes} node(s), " if status.nodes else ""
     where += f"job {ticket.job} at {ticket.address}, " if ticket else ""
-    pace = f"{status.rate:,.0f} cells/s, " if status.rate and not status.active else ""
+    pace = f"{status.pace}, " if status.rate and not status.active else ""
     st.caption(
         widgets.plain(
             f"{results.info.get('study', 'new')} study: {where}{pace}{status.failed:,} failed. {status.message}"
@@ -71,7 +71,7 @@ def details(results: Results) -> None:
     with widgets.reporting_errors():
         widgets.show_table("failures", table(results.snapshot, "failures"), "Nothing has failed or been skipped.")
     with st.container(horizontal=True):
-        for suffix in (".csv", ".parquet"):
+        for suffix in (".csv", ".parquet") if results.snapshot.has_cells else ():
             st.download_button(
                 f"All cells as {suffix}", partial(all_cells, results, suffix), f"cells{suffix}", on_click="ignore"
             )

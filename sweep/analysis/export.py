@@ -131,7 +131,7 @@ def export(snapshot: Snapshot, name: str, out: Path, **options: Any) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".segsweep-") as scratch:
         draft = Path(scratch, f"table{suffix}")
-        if name in STREAMED and not options and ROW_LIMITS[suffix] == math.inf:
+        if name in STREAMED and snapshot.has_cells and not options and ROW_LIMITS[suffix] == math.inf:
             read(snapshot.folder, lambda connection: _copy(connection.sql(STREAMED[name]), draft))
         else:
             draft.write_bytes(table_bytes(table(snapshot, name, **options), suffix))

@@ -18,6 +18,7 @@ from segsweep.core.images.loading import Image, Preparation
 from segsweep.core.images.survey import image_key
 from segsweep.core.keys import content_key
 from segsweep.core.locations import from_uri
+from segsweep.core.masks import boundary
 from segsweep.core.mdpso import MultiSwarm, ordered_labels
 from segsweep.core.noises import make_noise
 from segsweep.core.registry import NOISES
@@ -53,7 +54,7 @@ def image_of(snapshot: Snapshot, image_id: int) -> Image:
     source = Source(from_uri(row.path), row.file, None, mask, tuple(map(from_uri, row.channel_paths)))
     kind = CasePreparation if "dimensions" in resolved else Preparation
     given = {name: tuple(value) if isinstance(value, list) else value for name, value in resolved.items()}
-    settings = {name: given[name] for name in annotations(kind)} | {"slices": (int(row["slice"]),)}
+    settings: dict[str, Any] = {name: given[name] for name in annotations(kind)} | {"slices": (int(row["slice"]),)}
     return _load(source, kind(**settings), int(row["slice"]), int(row.image_key))
 
 
@@ -62,6 +63,7 @@ def _cells_of(snapshot: Snapshot, image_id: int) -> pd.DataFrame:
     columns = ", ".join(
         (
             "variant",
+            "name",
             "setting",
             "condition_id",
             "regions",
@@ -108,9 +110,7 @@ def coloured(labels: Pixels, regions: int, mask: Pixels | None = None) -> Pixels
     palette = np.stack([np.interp(np.arange(regions), stops, channel) for channel in _VIRIDIS.T], 1).astype(np.uint8)
     picture: Pixels = palette[labels]
     if mask is not None:
-        framed = np.pad(mask, 1)
-        inner = framed[:-2, 1:-1] & framed[2:, 1:-1] & framed[1:-1, :-2] & framed[1:-1, 2:]
-        picture[mask > inner] = _OUTLINE
+        picture[boundary(mask)] = _OUTLINE
     return picture
 
 

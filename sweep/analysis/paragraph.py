@@ -10,6 +10,7 @@ PAPERS = {
     "Classification of Articular Cartilage Loss from MR Images",
     "[B]": "Performance and Robustness of Regional Image Segmentation Driven by Selected Evolutionary and Genetic "
     "Algorithms: Study on MR Articular Cartilage Images",
+    "[D]": "A Multidimensional Particle Swarm Optimization-Based Algorithm for Brain MRI Tumor Segmentation",
 }
 _WINDOWS = {"auto": "each slice's 0.1st to 99.9th percentile", "minmax": "each slice's full range"}
 _ENCODINGS = {
@@ -49,7 +50,7 @@ def _described(name: str, settings: dict[str, Any], *hidden: str) -> str:
 
 
 def _sentences(snapshot: Snapshot) -> Iterator[str]:
-    spec, run, statistics = snapshot.resolved, snapshot.info["runs"][-1], snapshot.statistics()
+    spec, statistics = snapshot.resolved, snapshot.statistics()
     window = _WINDOWS.get(str(spec["window"])) or "the values {:g} to {:g}".format(*spec["window"])
     resized = ", and resized to {} x {} pixels".format(*spec["resize"]) if spec["resize"] else ""
     yield (
@@ -91,9 +92,45 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
     departures = ["SSIM's denominator ends in a sum, where both papers print a product"]
     departures += [text for name, text in _DEPARTURES.items() if name in used]
     yield f"Departures from the papers: {'; '.join(departures)}."
-    versions = ", ".join(f"{name} {run['versions'][name]}" for name in ("segsweep", "numba", "scipy"))
-    yield f"The software was {versions}, on {run['hardware']['processor']}."
+
+
+def _tumour_sentences(snapshot: Snapshot) -> Iterator[str]:
+    spec = snapshot.resolved
+    yield (
+        f"We segmented the whole tumour in {len(snapshot.images):,} {spec['dimensions']}-D cases of "
+        f"{snapshot.subjects} subjects."
+    )
+    split = (
+        "split {:g}:{:g}:{:g} into training, validation and test sets".format(*spec["split"]) if spec["split"] else ""
+    )
+    folds = f"dealt into {min(spec['folds'], snapshot.subjects)} folds"
+    yield f"Subjects were {split or folds} with seed {spec['seed']}."
+    yield (
+        f"Features were computed on a grid of about {spec['voxel']:g} mm, at about {spec['samples']:,} brain "
+        f"voxels a training case."
+    )
+    learners = {key: " or ".join(_listed(each) for each in spec[key]) for key in ("forest", "boosting")}
+    if "context_boosting" in spec["pipelines"]:
+        yield (
+            "context_boosting feeds multi-scale and left-right symmetry features to histogram gradient boosting "
+            f"({learners['boosting']}), then smooths the probability, drops faint parts and fills holes."
+        )
+    if spec["pipelines"] != ["context_boosting"]:
+        yield (
+            "gabor_forest follows [D]: quartiles mapped to 0.4 and 0.6, 150 Gabor responses chosen on "
+            f"each fold's training cases, local statistics, and a random forest "
+            f"({learners['forest']}). Unlike [D]'s, its features are cut into 64 quantile bins, and a 2-D "
+            f"slice is normalised by itself."
+        )
+    if "gabor_mdpso_forest" in spec["pipelines"]:
+        yield f"gabor_mdpso_forest adds descriptors of MDPSO clusters ({_listed(spec['mdpso'])})."
+    yield (
+        "HD95 is the larger of the two directed 95th percentiles. Pipelines were compared over subjects by two-sided "
+        "Wilcoxon signed-rank tests and exact McNemar tests on a Dice of 0.85, each Holm-corrected."
+    )
 
 
 def methods_paragraph(snapshot: Snapshot) -> str:
-    return " ".join(_sentences(snapshot))
+    run, sentences = snapshot.info["runs"][-1], _sentences if snapshot.has_cells else _tumour_sentences
+    versions = ", ".join(f"{name} {run['versions'][name]}" for name in ("segsweep", "numba", "scipy"))
+    return f"{' '.join(sentences(snapshot))} The software was {versions}, on {run['hardware']['processor']}."

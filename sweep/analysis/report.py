@@ -37,7 +37,17 @@ def _leading(snapshot: Snapshot) -> list[str]:
 
 def _study_sections(snapshot: Snapshot) -> Iterator[Section]:
     names = table_names(snapshot)
-    if snapshot.study == "tuning":
+    if snapshot.study == "tumour":
+        from segsweep.sweep.analysis import tumour_figures
+
+        tables = [
+            name for name in ("summary", "significance", "mcnemar", "scores", "clusters", "tuning") if name in names
+        ]
+        yield Section(
+            "Comparison", [tumour_figures.case_scores(snapshot, metric) for metric in ("dice", "hd95")], tables
+        )
+        yield Section("Features", [tumour_figures.importances(snapshot)], ["models", "importances"])
+    elif snapshot.study == "tuning":
         charts = [search_figures.tuning(snapshot)] if "trials" in names else []
         yield Section("Tuning", charts, [name for name in ("scores", "importances", "trials") if name in names])
     elif snapshot.study == "timing":
@@ -73,6 +83,25 @@ def _gallery(snapshot: Snapshot) -> Section:
     except InputError as error:
         return Section("Images", note=f"No pictures: {error}")
     return Section("Images", [maps, gallery.cell_histogram(snapshot, rebuilt, methods)])
+
+
+def _overlays(snapshot: Snapshot) -> Section:
+    from segsweep.sweep.analysis import tumour_figures
+
+    scores = table(snapshot, "scores").frame
+    cases = (
+        scores[scores.tumour_voxels >= min(1, scores.tumour_voxels.max())]
+        .groupby("case")
+        .dice.mean()
+        .sort_values()
+        .index
+    )
+    case = cases[len(cases) // 2]
+    try:
+        chart = tumour_figures.overlays(snapshot, case, tumour_figures.slice_range(snapshot, case)[1])
+    except InputError as error:
+        return Section("Images", note=f"No pictures: {error}")
+    return Section("Images", [chart], note="The case with the median Dice, among those with a tumour.")
 
 
 def _report_sections(snapshot: Snapshot, images: bool) -> Iterator[Section]:
@@ -112,6 +141,8 @@ def _report_sections(snapshot: Snapshot, images: bool) -> Iterator[Section]:
         yield Section("Search", charts, ["gaps", "convergence", "timing"])
         if images:
             yield _gallery(snapshot)
+    if snapshot.study == "tumour" and images:
+        yield _overlays(snapshot)
     yield Section("Failures and notes", tables=["failures"])
 
 
@@ -150,8 +181,8 @@ def write_report(snapshot: Snapshot, out: Path, figure_format: str = "svg", imag
     from segsweep.sweep.analysis.print_view import render
 
     index = out / "index.html"
-    if not snapshot.stored:
-        raise InputError(f"{snapshot.folder.path} has no cells yet. Wait for its run, or see its table `failures`.")
+    if not snapshot.has_results:
+        raise InputError(f"{snapshot.folder.path} has no results yet. Wait for its run, or see its table `failures`.")
     if out.is_file() or (index.exists() and _GENERATOR.encode() not in index.read_bytes()[:500]):
         raise InputError(f"{index if out.is_dir() else out} is not a segsweep report. Give --out another folder.")
     sections = list(_report_sections(snapshot, images))
@@ -167,7 +198,7 @@ def write_report(snapshot: Snapshot, out: Path, figure_format: str = "svg", imag
         files |= {f"tables/{name}{suffix}": table_bytes(content, suffix) for suffix in suffixes}
     for chart in (chart for section in sections for chart in section.charts if chart.panels):
         files[f"figures/{chart.name}.{figure_format}"] = render(chart, figure_format)
-    for stale in out.glob("figures/label-maps-*-regions.*"):  # --no-images must leave no scan behind
+    for stale in out.glob("figures/label-maps-*"):  # --no-images must leave no scan behind
         stale.unlink()
     for name, data in files.items():
         (out / name).parent.mkdir(parents=True, exist_ok=True)

@@ -35,6 +35,7 @@ class Snapshot:
             raise InputError(f"{path} holds no results. Name the folder that `segsweep run --out` wrote.")
         self.info, self.resolved = info, info.get("resolved", {})
         self.study: str = info.get("study", "robustness")
+        self.has_cells = self.study != "tumour"  # else it publishes finished tables
         self.images, self.conditions, self.variants = (
             (read_table(self.folder, f"plan/{name}") or schema.empty_table()).to_pandas()
             for name, schema in PLAN.items()
@@ -52,6 +53,10 @@ class Snapshot:
     def stored(self) -> dict[int, int]:
         """How many of the plan's cells are stored, by `variant_id`."""
         return dict(self.query("SELECT variant_id, count(*) FROM planned GROUP BY ALL").to_numpy().tolist())
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self.stored) if self.has_cells else (self.folder.path / "tables/models.parquet").exists()
 
     @cached_property
     def whole(self) -> bool:

@@ -62,12 +62,18 @@ TESTS = ("significance", "ranks", "mcnemar", "rank_sum_replica")
 
 def table_names(snapshot: Snapshot) -> list[str]:
     own = sorted(path.stem for path in snapshot.folder.path.glob("tables/*.parquet"))
-    return [*STREAMED, *_DESCRIPTIVE, *TESTS, *own]
+    return [*STREAMED, *_DESCRIPTIVE, *TESTS, *own] if snapshot.has_cells else [*own, "failures", "images"]
 
 
 def table(snapshot: Snapshot, name: str, **options: Any) -> Table:
     if name not in table_names(snapshot):
         raise unknown("table", name, table_names(snapshot))
+    if not options and (own := read_table(snapshot.folder, f"tables/{name}")) is not None:
+        return Table(
+            own.to_pandas(), (own.schema.metadata or {}).get(b"caption", b"").decode() or _STUDY_CAPTIONS[name]
+        )
+    if options and not snapshot.has_cells:
+        raise InputError(f"the tables of a {snapshot.study} study take no options. Leave {min(options)} out.")
     if name in TESTS:  # scipy.stats takes most of a second to import
         return getattr(import_module("segsweep.sweep.analysis.significance"), name)(snapshot, **options)  # type: ignore[no-any-return]
     accepted = list(signature(_DESCRIPTIVE[name]).parameters)[1:] if name in _DESCRIPTIVE else []
@@ -75,9 +81,7 @@ def table(snapshot: Snapshot, name: str, **options: Any) -> Table:
         raise InputError(f"the table {name} takes no option {min(extra)}. Leave it out.")
     if name in _DESCRIPTIVE:
         return _DESCRIPTIVE[name](snapshot, **options)
-    if name in STREAMED:
-        return Table(_with_tuples(snapshot.query(STREAMED[name])), "")
-    return Table(read_table(snapshot.folder, f"tables/{name}").to_pandas(), _STUDY_CAPTIONS.get(name, ""))
+    return Table(_with_tuples(snapshot.query(STREAMED[name])), "")
 
 
 def _with_tuples(frame: pd.DataFrame) -> pd.DataFrame:

@@ -26,6 +26,7 @@ app.add_typer(jobs.app, name="job")
 app.command()(reading.export)
 app.command()(reading.report)
 app.command()(reading.dashboard)
+app.command()(reading.predict)
 app.command("compile")(single.compile_kernels)
 
 

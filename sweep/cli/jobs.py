@@ -117,7 +117,7 @@ def pull(
         )
         raise typer.Exit(0 if job and job.active else 1)
     results = Results(out)
-    print(f"{out}: {results.status.state}, {results.status.done:,} of {results.status.total:,} cells.")
+    print(f"{out}: {results.status.state}, {results.status.count}.")
     if results.status.state == "finished":
         write_summary(results.folder)
         print(f"Summary and curves: {out / SUMMARY}")

@@ -51,3 +51,20 @@ def dashboard(
     """Serve live curves, tests and a playground."""
     # A program of its own, because sweep does not import dashboard.
     os.execv(sys.executable, [sys.executable, "-P", "-m", "segsweep.dashboard", folder, host, str(port)])
+
+
+def predict(
+    folder: ResultFolder,
+    source: Annotated[str, Argument(metavar="INPUT", help="Cases, named as the study's spec names them.")],
+    out: Annotated[Path, Option(help="The folder for the masks.")],
+    model: Annotated[str | None, Option(help="Default: the best in validation.")] = None,
+) -> None:
+    """Apply the model that a study trained."""
+    from segsweep.sweep.predict import predict
+    from segsweep.sweep.results import Results
+
+    failed = False
+    for outcome in predict(Results(folder), source, out, model):
+        print(f"Wrote {outcome}" if isinstance(outcome, Path) else f"Failed: {outcome}")
+        failed |= not isinstance(outcome, Path)
+    sys.exit(failed)

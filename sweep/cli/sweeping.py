@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Cpus = Annotated[int | None, Option(min=1, help="How many CPUs to use. Default: all.")]
 _SHOWN_FAILURES, _SHOWN_ROWS = 8, 60
-_MAIN_TABLES = {"robustness": "summary", "timing": "timing", "tuning": "scores"}
+_MAIN_TABLES = {"robustness": "summary", "timing": "timing", "tuning": "scores", "tumour": "summary"}
 _HIDDEN_COLUMNS = ("snr", "jaccard", "explained_variance", "processor", "q1", "q3")
 
 
@@ -100,8 +100,8 @@ def _print_outcome(results: "Results") -> None:
     _print_failures([Failure(*row) for row in failures[["kind", "image", "reason"]].itertuples(index=False)])
     if info["files_passed_over"]:
         print(f"Passed over {info['files_passed_over']:,} file(s) that are no scans.")
-    pace = f" in {duration(status.seconds)} ({status.rate:,.0f} cells/s)" if status.computed else ""
-    print(f"{status.done:,} of {status.total:,} cells are stored; this run computed {status.computed:,}{pace}.")
+    pace = f" in {duration(status.seconds)} ({status.pace})" if status.computed else ""
+    print(f"{status.count} are stored; this run computed {status.computed:,}{pace}.")
     if earlier := int(results.query("SELECT count(*) FROM stored").iloc[0, 0]) - sum(results.snapshot.stored.values()):
         print(f"{earlier:,} cells of earlier specs stay on disk, and return to the tables with their spec.")
     if info["study"] == "tuning":

@@ -25,7 +25,7 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         sys.exit("Cancelled. Submit again to resume.")
-    print(f"{status.done:,} of {status.total:,} cells are stored; this run computed {status.computed:,}.")
+    print(f"{status.count} are stored; this run computed {status.computed:,}.")
     sys.exit(f"{status.failed:,} failed; see the table `failures`." if status.failed else 0)
 
 

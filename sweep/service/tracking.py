@@ -91,7 +91,7 @@ class Tracked:
                 whole = all(held.get(name, ("",))[0] == stamps[name] for name in mirror.lacking(stamps))
                 # Cells go to disk as they come. The rest waits for the last of them.
                 for name in mirror.lacking({name: stamp for name, (stamp, _) in held.items()}):
-                    if whole or name.startswith("cells/"):
+                    if whole or name.startswith(("cells/", "work/")):
                         mirror.put(name, *held.pop(name))
                 if whole:
                     mirror.finish(stamps, alive)

@@ -18,4 +18,4 @@ def preset_text(name: str, images: str | None = None) -> str:
     if name.lower() not in presets():
         raise unknown("preset", name, presets())
     text = (_FOLDER / f"{name.lower()}.yaml").read_text(encoding="utf-8")
-    return text.replace("images: scans/", f"images: {json.dumps(images, ensure_ascii=False)}") if images else text
+    return text.replace(": scans/", f": {json.dumps(images, ensure_ascii=False)}") if images else text

@@ -12,7 +12,9 @@ from segsweep.sweep.store.status import Status
 PATTERNS = [
     "cells/*.parquet",
     "plan/*.parquet",
-    "plan/survey.json",
+    "work/*.npz",
+    "models/*.npz",
+    "plan/*.json",
     "tables/*.parquet",
     "failures.parquet",
     "best.yaml",

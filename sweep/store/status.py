@@ -19,6 +19,7 @@ class Status:
     cpus: int = 0
     message: str = ""
     updated: float = 0.0
+    noun: str = "cells"  # what is counted
 
     @property
     def active(self) -> bool:
@@ -33,10 +34,18 @@ class Status:
         return max(0, self.total - self.done) / self.rate if self.rate else None
 
     @property
+    def count(self) -> str:
+        return f"{self.done:,} of {self.total:,} {self.noun}"
+
+    @property
+    def pace(self) -> str:
+        return f"{self.rate:,.{int(self.rate < 10)}f} {self.noun}/s"
+
+    @property
     def progress(self) -> str:
         left = self.seconds_left
-        pace = "" if left is None else f", {self.rate:,.0f} cells/s, {duration(left)} left"
-        return f"{self.done:,} of {self.total:,} cells{pace}"
+        pace = "" if left is None else f", {self.pace}, {duration(left)} left"
+        return self.count + pace
 
 
 def duration(seconds: float) -> str:

@@ -1,0 +1,124 @@
+"""The tables that end a tumour study."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from segsweep.core.brain.pipelines import Model
+from segsweep.core.images.survey import Catalogue
+from segsweep.core.masks import MASK_METRICS
+from segsweep.sweep.analysis import paired
+from segsweep.sweep.analysis.snapshot import ENOUGH_UNITS, Table
+from segsweep.sweep.spec.tumour import TumourSpec
+
+_SUCCESS, _ALPHA = 0.85, 0.05
+_BASELINES_FIRST = ("gabor_forest", "gabor_mdpso_forest", "context_boosting")
+
+
+def _summary(scores: pd.DataFrame, subjects: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for metric in MASK_METRICS:
+        for pipeline, cases in scores.groupby("pipeline", sort=False):
+            values = subjects[metric][pipeline]
+            spread = values.quantile(0.75) - values.quantile(0.25)
+            one_empty = int(((cases.found_voxels == 0) != (cases.tumour_voxels == 0)).sum())
+            rows.append(
+                (
+                    metric,
+                    pipeline,
+                    values.count(),
+                    values.mean(),
+                    values.median(),
+                    spread,
+                    cases[metric].isna().sum(),
+                    one_empty,
+                )
+            )
+    return pd.DataFrame(rows, columns=["metric", "pipeline", "n", "mean", "median", "iqr", "missing", "one_empty"])
+
+
+def _tests(subjects: pd.DataFrame, pipelines: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    pairs = [pair[::-1] for pair in combinations(sorted(pipelines, key=_BASELINES_FIRST.index), 2)]
+    rows = [
+        (metric, a, b, *paired.signed_rank(subjects[metric][a].to_numpy(), subjects[metric][b].to_numpy()))
+        for metric in ("dice", "hd95")
+        for a, b in pairs
+    ]
+    ranked = pd.DataFrame(rows, columns=["metric", "method", "baseline", *paired.Difference._fields])
+    ranked["p_adjusted"] = paired.holm(ranked.p.to_numpy(float))
+    better = (ranked.effect > 0) == (ranked.metric == "dice")
+    ranked["verdict"] = np.where(ranked.p_adjusted <= _ALPHA, np.where(better, "better", "worse"), "tie")
+    good = subjects["dice"] >= _SUCCESS
+    only = [(int((good[a] & ~good[b]).sum()), int((good[b] & ~good[a]).sum())) for a, b in pairs]
+    table = [(*pair, len(good), *counts, paired.mcnemar(*counts)) for pair, counts in zip(pairs, only, strict=True)]
+    counted = pd.DataFrame(table, columns=["method", "baseline", "n", "only_method", "only_baseline", "p"])
+    return ranked, counted.assign(p_adjusted=paired.holm(counted.p.to_numpy(float)))
+
+
+def tumour_tables(
+    scores: pd.DataFrame,
+    clusters: pd.DataFrame,
+    models: Sequence[Model],
+    tuning: pd.DataFrame,
+    spec: TumourSpec,
+    catalogue: Catalogue,
+) -> dict[str, Table]:
+    subjects = scores.groupby(["subject", "pipeline"])[list(MASK_METRICS)].mean().unstack("pipeline")
+    held = "a held-out test set" if spec.split else f"{scores.fold.nunique()}-fold cross-validation"
+    found = "the spec or manifest" if "manifest" in catalogue.subjects_from else "case"
+    basis = f"Over {len(subjects)} subjects (found by {found}) in {held}, each first averaged over its cases."
+    few = f" Too few subjects: with n = {len(subjects)} no test can reach significance." * (
+        len(subjects) < ENOUGH_UNITS
+    )
+    ranked, counted = _tests(subjects, spec.pipelines)
+    importances = pd.concat(
+        pd.DataFrame(
+            {
+                "pipeline": model.recipe.pipeline,
+                "feature": model.names,
+                "importance": model.trees.importances(len(model.names)),
+            }
+        ).sort_values("importance", ascending=False)
+        for model in models
+    )
+    means = subjects["dice"].mean()
+    saved = pd.DataFrame(
+        [
+            (model.recipe.pipeline, means[model.recipe.pipeline], len(model.names), len(model.trees.roots))
+            for model in models
+        ],
+        columns=["model", "dice", "features", "trees"],
+    )
+    tables = {
+        "summary": Table(
+            _summary(scores, subjects),
+            f"Whole tumour, as in [D]'s Table 1; HD95 in mm. {basis} missing counts cases that are "
+            f"0/0. one_empty counts those where only the prediction or only the truth is empty: their HD95 is "
+            f"the image's diagonal.",
+        ),
+        "scores": Table(
+            scores, "Each case, from a model that saw none of its subject's cases. Seconds leave MDPSO out."
+        ),
+        "significance": Table(
+            ranked, f"Two-sided Wilcoxon signed-rank tests, Holm-corrected over this table. {basis}{few}"
+        ),
+        "mcnemar": Table(counted, f"Exact McNemar tests on a Dice of at least {_SUCCESS}, Holm-corrected. {basis}"),
+        "importances": Table(importances, "Each feature's share of the gain of all splits in the saved model."),
+        "models": Table(
+            saved.sort_values("dice", ascending=False, kind="stable"), "The saved models. `predict` takes the first."
+        ),
+    }
+    if len(clusters):
+        bound = (clusters.clusters > spec.mdpso["max_clusters"] - spec.mdpso["cluster_step"]).mean()
+        tables["clusters"] = Table(
+            clusters,
+            f"The clusters that MDPSO filled; {bound:.0%} of cases are at its upper bound. ASA and "
+            f"ASA-Dice are over the brain, and use the truth, so they are upper bounds.",
+        )
+    if len(tuning):
+        tables["tuning"] = Table(
+            tuning, "Each candidate's mean Dice on validation subjects, taken from the fold's training side."
+        )
+    return tables
