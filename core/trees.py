@@ -1,7 +1,7 @@
 """Ensembles of decision trees as plain arrays, which predict quickly and are saved without pickle."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 

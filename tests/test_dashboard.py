@@ -5,13 +5,13 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 import pytest
+from pages import opened, try_every_choice
 from PIL import Image
 from playwright.sync_api import expect
-from streamlit.testing.v1 import AppTest
-from support import AWKWARD_FILE, AWKWARD_LABEL, ROOT, SEGSWEEP, free_port, segsweep, shipped, wait_for
+from support import AWKWARD_FILE, AWKWARD_LABEL, SEGSWEEP, free_port, segsweep, shipped, wait_for
 
 from segsweep.core import add_noise, load_images, segment
-from segsweep.dashboard.__main__ import OPTIONS, ROOT_VARIABLE
+from segsweep.dashboard.__main__ import OPTIONS
 from segsweep.sweep import Results, background
 
 expect.set_options(timeout=120_000)
@@ -115,29 +115,6 @@ def test_the_playground_segments_an_upload_and_gives_its_labels(page, address):
     np.testing.assert_array_equal(Image.open(downloaded(page, "Download labels.png")), expected.labels)
     type_into(page, "More settings", "c3: 1")
     expect(page.get_by_text("unknown pso setting 'c3'")).to_be_visible()
-
-
-def opened(root, name, monkeypatch):
-    monkeypatch.setenv(ROOT_VARIABLE, str(root))
-    app = (
-        AppTest.from_file(str(ROOT / "dashboard/app.py"), default_timeout=120)
-        .run()
-        .switch_page(f"views/{name}.py")
-        .run()
-    )
-    assert not app.exception and not app.error
-    return app
-
-
-def try_every_choice(app):
-    for kind in ("selectbox", "button_group", "radio"):
-        for number in range(len(getattr(app.main, kind))):
-            if number < len(getattr(app.main, kind)) and not (
-                widget := getattr(app.main, kind)[number]
-            ).label.startswith(("Metric", "Image")):
-                for option in widget.options:
-                    getattr(app.main, kind)[number].set_value(type(widget.value or "")(option)).run()
-                    assert not app.exception and not app.error, option
 
 
 @pytest.mark.parametrize("name", RESULT_PAGES)
