@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench cnn
 
 demo: .venv/installed
 	$(BIN)/segsweep demo
@@ -20,6 +20,10 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Through pip, which honours a machine's own settings for these large wheels.
+cnn: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable '.[cnn]'
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -75,7 +75,7 @@ def visit(page: str) -> list[object]:
         started = time.perf_counter()
         app.run()
         seconds.append(time.perf_counter() - started)
-        assert not app.exception and not app.error, (app.exception, app.error)
+        assert not app.exception and not app.error, [each.value for each in (*app.exception, *app.error)]
     return [
         page,
         seconds[0],

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import skfuzzy
+from skimage.feature import graycomatrix, graycoprops
 
 from benchmarks import bench, peers
 from segsweep.core import segment
 from segsweep.core.arrays import Pixels
+from segsweep.core.classify.texture import quantised, texture
 from segsweep.core.clustering import first_centres
 from segsweep.core.histogram import Histogram
 from segsweep.core.noises import degrade, make_noise
@@ -40,6 +42,22 @@ def fuzzy_c_means(pixels: Pixels) -> list[object]:
     return [f"Fuzzy c-means, pixels to labels ({same:.1%} equal)", *result[1:]]
 
 
+def texture_features(patch: Pixels) -> list[object]:
+    region = np.ones(patch.shape, bool)
+
+    def theirs() -> None:
+        pairs = graycomatrix(quantised(patch, region) - 1, [1], np.arange(4) * np.pi / 4, 32, symmetric=True)
+        for name in ("contrast", "entropy", "ASM", "homogeneity", "variance", "correlation"):
+            graycoprops(pairs, name)
+
+    return row(
+        "All 17 texture features of 64x64",
+        "scikit-image, its six alone",
+        lambda: texture(quantised(patch, region)),
+        theirs,
+    )
+
+
 def rows(pixels: Pixels) -> Iterator[list[object]]:
     for noise, setting in (
         ("gaussian", "mean"),
@@ -57,6 +75,7 @@ def rows(pixels: Pixels) -> Iterator[list[object]]:
     assert abs(ours() - theirs()) < 1e-3
     yield row("SSIM", "OpenCV", ours, theirs)
     yield fuzzy_c_means(pixels)
+    yield texture_features(np.ascontiguousarray(pixels[168:232, 168:232]))
 
 
 if __name__ == "__main__":

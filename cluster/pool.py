@@ -134,6 +134,8 @@ class Pool:
         def submit(unit: Unit) -> Any:
             self._sent += 1
             task = _run.options(num_cpus=max(self.nodes.values(), default=1)) if alone else self._task
+            if getattr(unit, "gpu", False) and ray.cluster_resources().get("GPU"):
+                task = _run.options(num_gpus=1)
             return task.remote(unit, self._placement(unit.islands), *self.stores.fetch(unit.slices))
 
         return self._drive(units, submit, at_once, tick)

@@ -9,7 +9,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from segsweep.cluster.connection import own_node
+from segsweep.cluster.connection import own_node, restore_home
 from segsweep.core.images.discovery import Source
 from segsweep.core.images.loaders import Loader
 from segsweep.core.images.loading import Image, Loaded
@@ -24,6 +24,7 @@ class ImageStore:
     """Keeps up to `capacity` bytes of slices. It can reload anything, so a restart loses nothing."""
 
     def __init__(self, loader: Loader, capacity: int = CAPACITY) -> None:
+        restore_home()  # S3 looks there for credentials
         self._loader, self._capacity = loader, capacity
         self._kept: OrderedDict[Source, Loaded] = OrderedDict()
         self._bytes = self._loads = 0

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
+from segsweep.core.classify.models import CLASSIFIERS
 from segsweep.core.islands import Migration
 from segsweep.core.methods import method_classes
 from segsweep.core.registry import NOISES, OBJECTIVES, OPTIMIZERS, is_plugin
@@ -50,5 +51,6 @@ def glossary() -> dict[str, dict[str, Term]]:
         "Optimisers": {name: methods[name] for name in (*OPTIMIZERS, "mdpso")},
         "Settings of every optimiser": shared,
         "Objectives": {name: _term(cls) for name, cls in OBJECTIVES.items()},
+        "Classifiers": {name: _term(cls) for name, cls in CLASSIFIERS.items()},
         "Noises": {name: _term(cls) for name, cls in NOISES.items()},
     }

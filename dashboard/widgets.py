@@ -22,7 +22,7 @@ from segsweep.sweep.results import Results, find_results
 from segsweep.sweep.store.folder import INFO
 
 REFRESH_SECONDS = 2
-_STUDY_PAGES = {"tumour": "Tumours"}
+_STUDY_PAGES = {"tumour": "Tumours", "classification": "Classifiers"}
 started_here: list[Path] = []
 _drawing = Lock()  # Matplotlib's settings are global
 

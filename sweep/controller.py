@@ -1,5 +1,6 @@
 """Running a study from its spec into a result folder."""
 
+import json
 import os
 import warnings
 from collections.abc import Mapping
@@ -9,13 +10,14 @@ from typing import Any, TypeAlias
 
 from segsweep.core.errors import InputError
 from segsweep.core.images.survey import Catalogue
+from segsweep.core.keys import key_of
 from segsweep.core.settings import Count, checked
 from segsweep.sweep import environment
 from segsweep.sweep.catalogue import Survey
 from segsweep.sweep.results import Results
 from segsweep.sweep.session import Estimate, Observer, Session, Study
 from segsweep.sweep.spec.document import Document
-from segsweep.sweep.store.folder import FORMAT, INFO, Folder, open_folder
+from segsweep.sweep.store.folder import FORMAT, INFO, TICKET, Folder, open_folder
 from segsweep.sweep.store.writer import Writer
 from segsweep.sweep.studies import load_study
 
@@ -54,6 +56,8 @@ def run(
         info = folder.read_info() or {"format": FORMAT, "runs": []}
         if info.get("study", study.name) != study.name:
             raise InputError(f"{folder.location} holds a {info['study']} study. Give --out a new folder.")
+        if not document.submitted:  # the folder is no job's any more
+            (folder.path / TICKET).unlink(missing_ok=True)
         info["runs"].append(environment.describe())
         folder.write_json(INFO, info)
         try:
@@ -64,7 +68,10 @@ def run(
                         lambda sources: session.pool.survey(sources, session.tick)
                     )
                     survey.remember(folder, catalogue)
-            folder.write_json(INFO, info | _description(document, study, catalogue))
+            described = json.loads(json.dumps(_description(document, study, catalogue), default=str))
+            if any(info.get(key) != described[key] for key in ("resolved", "images_key")):
+                _drop_conclusions(folder)
+            folder.write_json(INFO, info | described)
             session.record(catalogue.failures)
             study.conduct(session, catalogue)
             _summarise(folder)
@@ -81,6 +88,16 @@ def run(
     return Results(folder.location)
 
 
+def _drop_conclusions(folder: Folder) -> None:
+    """They belong to another spec. What they were made from stays, so that spec gets them back at little cost."""
+    for name in (
+        *(f"tables/{path.name}" for path in folder.path.glob("tables/*.parquet")),
+        "best.yaml",
+        "summary.html",
+    ):
+        folder.remove(name)
+
+
 def _summarise(folder: Folder) -> None:
     from segsweep.sweep.analysis.report import write_summary
 
@@ -93,6 +110,7 @@ def _description(document: Document, study: Study, catalogue: Catalogue) -> dict
         "spec": document.values,
         "base": str(document.base),
         "resolved": study.resolved(),
+        "images_key": key_of([(entry.key, entry.subject, entry.source.label) for entry in catalogue.entries]),
         "subjects_from": catalogue.subjects_from,
         "files_passed_over": study.listing.passed_over,
     }

@@ -6,32 +6,76 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 
 from segsweep.core.brain.cases import CasePreparation, find_cases
 from segsweep.core.brain.pipelines import Model
+from segsweep.core.classify.models import Trained
+from segsweep.core.classify.samples import SamplePreparation
 from segsweep.core.errors import InputError, unknown
+from segsweep.core.images.discovery import find_scans
 from segsweep.core.images.formats import read_scan
+from segsweep.core.images.loading import Image
 from segsweep.core.images.volumes import write_labels
+from segsweep.core.images.window import checked_window
+from segsweep.core.locations import locate
+from segsweep.sweep.analysis.export import check_format, table_bytes
+from segsweep.sweep.analysis.snapshot import Table
 from segsweep.sweep.results import Results
 from segsweep.sweep.store.reader import read_table
 from segsweep.sweep.studies.steps import load_arrays
+
+_AT_ONCE = 256
 
 
 def predict(results: Results, source: str, out: Path, model: str | None = None) -> Iterator[Path | InputError]:
     """Each file as it is written, or why one input failed. The default model is the best in validation."""
     saved = read_table(results.folder, "tables/models")
     if saved is None:
-        raise InputError(f"{results.folder.location} holds no trained model. Finish a tumour study there first.")
+        raise InputError(
+            f"{results.folder.location} holds no trained model. Finish a tumour or classification study there first."
+        )
     names = saved["model"].to_pylist()
     if model is not None and model not in names:
         raise unknown("model", model, names)
-    file = f"models/{model or names[0]}.npz"
+    file = saved["file"][names.index(model or names[0])].as_py()
     try:
-        yield from _tumours(Model.of(load_arrays(results.folder, file)), source, out)
+        arrays = load_arrays(results.folder, file)
+        if results.info["study"] == "tumour":
+            yield from _tumours(Model.of(arrays), source, out)
+        else:
+            yield from _classes(Trained.of(arrays), source, out)
     except InputError:
         raise
     except (ValueError, KeyError, BadZipFile) as error:
         raise InputError(f"cannot use {results.path / file}: {error}. Delete it and run the study again.") from error
+
+
+def _classes(model: Trained, source: str, out: Path) -> Iterator[Path | InputError]:
+    check_format(suffix := out.suffix.lower(), 0)
+    window = checked_window(model.preparation["window"])
+    preparation, sources = (
+        SamplePreparation(window, region=model.preparation["region"]),
+        find_scans([source], Path.cwd()).sources,
+    )
+    if out.exists() and locate(source).exists() and out.samefile(source):
+        raise InputError(f"{out} is the input itself. Give --out another name.")
+    names, parts = list[str](), [np.empty((0, len(model.classes)))]
+    for start in range(0, len(sources), _AT_ONCE):
+        images: list[Image] = []
+        for file in sources[start : start + _AT_ONCE]:
+            try:
+                images += preparation.load(file).images.values()
+            except InputError as error:
+                yield error
+        if images:
+            names, parts = names + [image.name for image in images], [*parts, model.probabilities(images)]
+    chances = np.concatenate(parts)
+    columns = {f"p_{name}": column for name, column in zip(model.classes, chances.T, strict=True)}
+    frame = pd.DataFrame({"image": names, "predicted": np.array(model.classes)[chances.argmax(axis=1)], **columns})
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(table_bytes(Table(frame, ""), suffix))
+    yield out
 
 
 def _tumours(model: Model, source: str, out: Path) -> Iterator[Path | InputError]:

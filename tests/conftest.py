@@ -54,9 +54,7 @@ def browser():
 
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not found:
-        (pytest.fail if os.environ.get("SEGSWEEP_REQUIRE_BROWSER") else pytest.skip)(
-            "browser tests need chromium on PATH"
-        )
+        (pytest.fail if os.environ.get("SEGSWEEP_FULL_TESTS") else pytest.skip)("browser tests need chromium on PATH")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(

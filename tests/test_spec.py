@@ -2,8 +2,10 @@ import contextlib
 import json
 
 import pytest
+from brains import brain_phantom, save_case
 from hypothesis import given
 from hypothesis import strategies as st
+from support import save_phantoms
 
 from segsweep.core import InputError
 from segsweep.sweep.spec.document import Document, axis
@@ -102,5 +104,18 @@ def test_any_value_gives_a_study_or_one_message(scans, key, value):
 
 
 @pytest.mark.parametrize("name", presets())
-def test_every_preset_is_a_valid_spec(name, scans):
-    assert study(preset_text(name), scans).spec.arms
+def test_every_preset_is_a_valid_spec(name, tmp_path):
+    if name == "a-cnn":
+        pytest.importorskip("torchvision")
+    if name.startswith("d-"):
+        save_case(tmp_path / "scans/p1", brain_phantom(0))
+    else:
+        for folder in ("healthy", "ill"):
+            save_phantoms(tmp_path / "scans" / folder, 1)
+    assert study(preset_text(name), tmp_path / "scans").resolved()
+
+
+def test_no_curve_loses_a_level_to_another(scans):
+    noise = "noise: [{gaussian: {mean: [0, 0.1], variance: 0.01}}, {gaussian: {variance: [0.01, 0.02, 0.05]}}]"
+    curves = study(START + noise, scans).resolved()["noise"].values()
+    assert [(curve["mean"], curve["variance"]) for curve in curves] == [([0, 0.1], 0.01), (0, [0.01, 0.02, 0.05])]

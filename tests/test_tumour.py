@@ -24,7 +24,7 @@ def spec(tmp_path_factory):
     cases = tmp_path_factory.mktemp("cases")
     for seed in range(12):
         save_case(cases / f"p{seed // 2}_z{seed}", brain_phantom(seed))
-    return {**SMALL, "cases": str(cases), "subject": r"(.*)_z\d+", "mdpso": {"population": 8, "islands": 2}}
+    return {**SMALL, "cases": str(cases), "mdpso": {"population": 8, "islands": 2}}
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +111,7 @@ def test_volumes_with_a_split(tmp_path):
         "mdpso": {"population": 4, "supervoxels": 500},
     }
     del spec["folds"]
-    results = run({**spec, "split": [3, 0, 1]}, tmp_path / "out")
+    results = run({**spec, "split": [2, 1, 1]}, tmp_path / "out")
     scores = results.table("scores")
     assert (
         len(scores) == 3 and (scores.dice > 0.75).all() and (results.table("clusters").supervoxel_asa_dice > 0.8).all()

@@ -30,6 +30,10 @@ _SPELLINGS = {
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings}
 _NAMED = re.compile(rf"(?:(.*?)[_.-])??({'|'.join(_ROLES)})\.nii(?:\.gz)?", re.IGNORECASE)
 _DECATHLON_ORDER = [0, 2, 1, 3]  # its fourth axis holds FLAIR, T1, T1Gd and T2
+# A slice's number, or the visit of a BraTS 2023 or UPENN case.
+_PART_OF_A_PATIENT = re.compile(
+    r"[_-](z|slice)[_-]?\d+$|(?<=-\d{5})[_-]\d{2,3}([_-](z|slice)[_-]?\d+)?$", re.IGNORECASE
+)
 _FAINTEST = 1e-3
 
 
@@ -50,7 +54,9 @@ def find_cases(entries: Sequence[str], base: Path, subject: str | None = None, l
         raise InputError("there are no cases. Each needs NIfTI files that end in flair, t1, t1ce and t2.", "cases")
     cases = [
         source._replace(
-            name=name, subject=source.subject or (subject and subject_of(source._replace(name=name), subject))
+            name=name,
+            subject=source.subject
+            or (subject_of(source._replace(name=name), subject) if subject else _PART_OF_A_PATIENT.sub("", name)),
         )
         for name, source in sources.items()
     ]
@@ -59,7 +65,10 @@ def find_cases(entries: Sequence[str], base: Path, subject: str | None = None, l
 
 def _grouped(files: list[Source]) -> Iterator[Source]:
     cases: dict[tuple[Path, str], dict[str, Path]] = {}
+    names = {file.path.name for file in files}
     for file in files:
+        if "_automated_approx" in file.path.name and file.path.name.replace("_automated_approx", "") in names:
+            continue  # UPENN's corrected map wins
         if named := _NAMED.fullmatch(file.path.name):
             prefix = (named[1] or "").removesuffix("_automated_approx")
             roles = cases.setdefault((file.path.parent, prefix), {})

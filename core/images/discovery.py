@@ -18,6 +18,7 @@ _COLUMNS = {
     "image": ("image", "images", "path", "file"),
     "subject": ("subject", "patient"),
     "mask": ("mask", "masks"),
+    "label": ("label", "class", "diagnosis"),
 }
 
 
@@ -27,6 +28,7 @@ class Source(NamedTuple):
     subject: str | None = None
     mask: Path | None = None
     channels: tuple[Path, ...] = ()  # further modalities
+    label: str | None = None  # its class
 
     @property
     def files(self) -> tuple[Path | None, ...]:
@@ -183,5 +185,5 @@ def _read_manifest(path: Path) -> list[Source]:
         mask = _absolute(path.parent, cells["mask"]) if cells.get("mask") else None
         for source in _list_entry(str(image), path.parent, "images").sources:
             own = name if name and image.is_file() and "/" in name else source.name
-            sources.append(Source(source.path, own, cells.get("subject"), mask))
+            sources.append(Source(source.path, own, cells.get("subject"), mask, (), cells.get("label")))
     return sources

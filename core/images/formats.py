@@ -41,8 +41,12 @@ class Scan:
     shape: tuple[int, ...] | None = None  # of a NIfTI file
 
     def as_in(self, other: "Scan") -> Array:
-        """The values, cut along the same axes as another scan on the same grid."""
-        return self.values.transpose([self.axes.index(axis) for axis in other.axes])
+        """The values, cut along the same axes as another NIfTI scan on the same grid."""
+        if not (self.shape and other.shape):
+            return self.values
+        volumes = self.values.reshape(-1, (*self.shape, 1, 1)[self.axes[0]], *self.values.shape[1:])
+        volumes = volumes.transpose(0, *(1 + self.axes.index(axis) for axis in other.axes))
+        return volumes.reshape(-1, *volumes.shape[2:])
 
     def one_slice(self, number: int) -> "Scan":
         """That slice alone, in its place in the volume."""

@@ -58,6 +58,7 @@ def load_source(source: Source, preparation: Preparation) -> Loaded:
     if scan is None:
         return Loaded({})
     truth = read_scan(source.mask) if source.mask else None
+    truth = truth and replace(truth, values=truth.as_in(scan))
     if source.mask and (truth is None or truth.values.shape != scan.values.shape):
         found = "no image" if truth is None else truth.values.shape
         raise InputError(f"the mask {source.mask.name} is {found}, but its image is {scan.values.shape}. Resample it.")

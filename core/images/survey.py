@@ -53,7 +53,10 @@ class Catalogue(NamedTuple):
 
 def image_key(image: Image, content: int) -> int:
     return key_of(
-        image.name, content, *(None if more is None else content_key(more) for more in (image.mask, image.others))
+        image.name,
+        content,
+        image.spacing,
+        *(None if more is None else content_key(more) for more in (image.mask, image.others)),
     )
 
 

@@ -21,6 +21,7 @@ def draw(snapshot: Snapshot) -> None:
     rows = conditions.condition_id[chosen & (conditions["repeat"] == repeat)].tolist()
     widgets.show_chart(gallery.label_maps(snapshot, image, rows, regions, methods))
     rebuilt = gallery.rebuild(snapshot, image, rows[-1], regions)
+    widgets.show_chart(gallery.contours(snapshot, rebuilt, methods))
     widgets.show_chart(gallery.cell_histogram(snapshot, rebuilt, methods))
     scores = rebuilt.cells[["variant", *snapshot.measures]].rename(columns={"variant": "method"})
     thresholds = [" ".join(map(str, cuts)) if np.ndim(cuts) else "" for cuts in rebuilt.cells.thresholds]

@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import streamlit as st
 
 from segsweep.core import add_noise, compare, segment
 from segsweep.core.arrays import Pixels
+from segsweep.core.cartilage import Picking, Shape
 from segsweep.core.images.formats import Scan
 from segsweep.core.images.volumes import load_volume, write_labels
 from segsweep.core.locations import from_uri, stamp
@@ -22,6 +24,7 @@ from segsweep.dashboard import widgets
 from segsweep.sweep.analysis import gallery
 from segsweep.sweep.analysis.charts import METHOD_COLOURS, SPARE_COLOURS, Chart, Look
 from segsweep.sweep.analysis.measures import MEASURES
+from segsweep.sweep.analysis.snapshot import Table
 from segsweep.sweep.spec.document import Document
 
 
@@ -66,6 +69,25 @@ def choose_settings(method: str) -> dict[str, Any]:
     return settings | Document.parse(f"{{{more}}}", Path(), "More settings").values
 
 
+def choose_picking(shape: tuple[int, ...], regions: int) -> Picking:
+    rows, columns = (
+        st.slider(f"{side} of interest", 0, size, (0, size))
+        for side, size in zip(("Rows", "Columns"), shape, strict=True)
+    )
+    if st.radio("Its class", ["By rank", "At a point"], horizontal=True) == "By rank":
+        return Picking(rank=st.number_input("Rank, from the brightest", 1, regions), roi=(*rows, *columns))
+    row, column = (
+        st.number_input(side, 0, size - 1, size // 2) for side, size in zip(("Row", "Column"), shape, strict=True)
+    )
+    return Picking("seed", seed=(row, column), roi=(*rows, *columns))
+
+
+def show_cartilage(shape: Shape, pixels: Pixels) -> None:
+    panel = gallery.picture_panel("cartilage", gallery.cartilage_picture(pixels, shape))
+    widgets.show_chart(Chart("cartilage", "Its contour in blue, and gaps between lobes in red.", [panel], 1, 450))
+    widgets.show_table("cartilage", Table(pd.DataFrame(shape.report()), "Area is in square units."))
+
+
 def label_file(labels: Pixels, scan: Scan, number: int, name: str) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         write_labels(path := Path(scratch, name), labels[None], scan.one_slice(number))
@@ -88,6 +110,7 @@ with controls:
         for name, value in defaults.items()
     }
     seed = st.number_input("Seed", 0, value=0)
+    picking = choose_picking(scan.values.shape[1:], regions) if st.toggle("Measure the cartilage") else None
 with result, st.spinner("Segmenting. A method's first use on this machine compiles it."):
     pixels = scan.pixels(number, "auto")
     noisy = pixels if noise == "none" else add_noise(pixels, noise, seed=seed, **levels)
@@ -113,6 +136,8 @@ with result, st.spinner("Segmenting. A method's first use on this machine compil
             st.download_button(
                 f"Download {name}", partial(label_file, found.labels, scan, number, name), name, on_click="ignore"
             )
+    if picking:
+        show_cartilage(Shape(picking.cartilage(found.labels, noisy), scan.spacing), noisy)
     widgets.show_chart(
         gallery.histogram(noisy, {method: (found.thresholds, Look(METHOD_COLOURS.get(method, SPARE_COLOURS[0])))})
     )

@@ -28,7 +28,7 @@ def families(snapshot: Snapshot) -> dict[str, dict[str, list[str]]]:
 def chosen_curves(snapshot: Snapshot) -> tuple[str, Chart]:
     swept = families(snapshot)
     with st.container(horizontal=True):
-        metric = widgets.choose_metric([*snapshot.measures, "gap", "seconds"])
+        metric = widgets.choose_metric([*snapshot.measures, *snapshot.shape_measures, "gap", "seconds"])
         by = st.selectbox("Lines by", ["method", "regions", *swept], key="by")
         if by == "regions":
             return metric, figures.curves_by_regions(
@@ -51,12 +51,15 @@ def draw(snapshot: Snapshot) -> None:
         widgets.show_chart(chart, "The first curves appear once every method has some cells.")
     else:
         st.info("This sweep has no noise, so it has no curves. Add a `noise` section to its spec.")
-        metric = widgets.choose_metric([*snapshot.measures, "gap", "seconds"])
+        metric = widgets.choose_metric([*snapshot.measures, *snapshot.shape_measures, "gap", "seconds"])
     below = st.segmented_control(
-        "Also show", ["Summary", "Means by noise", "Medians", "Box plots", "Points"], key="below"
+        "Also show", ["Summary", "Means by noise", "Medians", "Box plots", "Points", "Shape errors"], key="below"
     )
     if below == "Box plots":
         widgets.show_chart(figures.boxes(snapshot, metric))
+    elif below == "Shape errors":
+        widgets.show_chart(figures.shape_boxes(snapshot))
+        widgets.show_table("shape_errors", means.shape_errors(snapshot), "Shape errors need `masks` in the spec.")
     elif below == "Summary" or (below is None and not snapshot.noisy):
         widgets.show_table("summary", means.summary(snapshot))
     elif below:

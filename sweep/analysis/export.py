@@ -104,7 +104,7 @@ def _copy(relation: duckdb.DuckDBPyRelation, path: Path) -> None:
     relation.project(", ".join(columns)).write_csv(str(path))
 
 
-def _check(suffix: str, rows: int) -> None:
+def check_format(suffix: str, rows: int) -> None:
     if suffix not in ROW_LIMITS:
         raise InputError(f"tables cannot be written as '{suffix}'. End the name in {', '.join(ROW_LIMITS)}.")
     if rows > ROW_LIMITS[suffix]:
@@ -114,7 +114,7 @@ def _check(suffix: str, rows: int) -> None:
 
 
 def table_bytes(content: Table, suffix: str) -> bytes:
-    _check(suffix, len(content.frame))
+    check_format(suffix, len(content.frame))
     if suffix in (".tex", ".xlsx"):
         return _latex(content).encode() if suffix == ".tex" else _workbook(content)
     with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as connection:
@@ -125,7 +125,7 @@ def table_bytes(content: Table, suffix: str) -> bytes:
 def export(snapshot: Snapshot, name: str, out: Path, **options: Any) -> None:
     """Write a table in the format that the name of `out` ends in. An error leaves an older file as it was."""
     suffix = out.suffix.lower()
-    _check(suffix, sum(snapshot.stored.values()) if name == "cells" else 0)
+    check_format(suffix, sum(snapshot.stored.values()) if name == "cells" else 0)
     if out.is_dir() or (snapshot.folder.path in out.absolute().parents and suffix == ".parquet"):
         raise InputError(f"{out} is a folder, or lies among the stored results. Give --out another file name.")
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -90,20 +90,27 @@ def curves_by_regions(snapshot: Snapshot, metric: str, method: str) -> Chart:
     )
 
 
+def _box_panel(snapshot: Snapshot, title: str, rows: pd.DataFrame, label: str) -> Panel:
+    fives = rows[["lowest", "q1", "median", "q3", "highest"]].to_numpy().tolist()
+    series = [Series("box", "", [at], [fives[at]], looks(snapshot)[name]) for at, name in enumerate(rows.method)]
+    return Panel(title, series, Axis(ticks=rows.method.tolist()), Axis(label))
+
+
 def boxes(snapshot: Snapshot, metric: str) -> Chart:
-    frame, unit = (
-        means.describe(snapshot, metric, pooled=True).dropna(subset="median"),
-        snapshot.descriptive_unit,
-    )
-    panels = []
-    for regions, group in frame.groupby("regions"):
-        fives = group[["lowest", "q1", "median", "q3", "highest"]].to_numpy().tolist()
-        series = [Series("box", "", [at], [fives[at]], looks(snapshot)[name]) for at, name in enumerate(group.method)]
-        panels.append(
-            Panel(f"{regions} regions", series, Axis(ticks=group.method.tolist()), Axis(MEASURES[metric].label))
-        )
+    frame, unit = means.describe(snapshot, metric, pooled=True).dropna(subset="median"), snapshot.descriptive_unit
+    panels = [
+        _box_panel(snapshot, f"{regions} regions", rows, MEASURES[metric].label)
+        for regions, rows in frame.groupby("regions")
+    ]
     caption = f"{MEASURES[metric].label} of each {unit}, averaged over all noises: median, quartiles and range."
     return Chart(f"{metric}-boxes", f"{caption} {snapshot.basis(unit)}", panels, 3, 260)
+
+
+def shape_boxes(snapshot: Snapshot) -> Chart:
+    frame, caption = means.shape_errors(snapshot)
+    groups = frame.dropna(subset="median").groupby(["regions", "metric"], sort=False) if len(frame) else ()
+    panels = [_box_panel(snapshot, f"{name}, {regions} regions", rows, "Error (%)") for (regions, name), rows in groups]
+    return Chart("shape-errors", caption, sorted(panels, key=lambda panel: panel.title.partition(",")[2]), 4, 220)
 
 
 def verdict_map(snapshot: Snapshot, metric: str, **options: Any) -> Chart:

@@ -10,6 +10,8 @@ import pandas as pd
 
 from segsweep.core.arrays import LEVELS, Pixels
 from segsweep.core.brain.cases import CasePreparation
+from segsweep.core.cartilage import Picking, Shape
+from segsweep.core.classify.samples import SamplePreparation
 from segsweep.core.errors import InputError
 from segsweep.core.fuzzy import aggregate_labels
 from segsweep.core.histogram import label
@@ -52,7 +54,7 @@ def image_of(snapshot: Snapshot, image_id: int) -> Image:
     row, resolved = snapshot.images.iloc[image_id], snapshot.resolved
     mask = from_uri(row.mask_path) if pd.notna(row.mask_path) else None
     source = Source(from_uri(row.path), row.file, None, mask, tuple(map(from_uri, row.channel_paths)))
-    kind = CasePreparation if "dimensions" in resolved else Preparation
+    kind = CasePreparation if "dimensions" in resolved else SamplePreparation if "region" in resolved else Preparation
     given = {name: tuple(value) if isinstance(value, list) else value for name, value in resolved.items()}
     settings: dict[str, Any] = {name: given[name] for name in annotations(kind)} | {"slices": (int(row["slice"]),)}
     return _load(source, kind(**settings), int(row["slice"]), int(row.image_key))
@@ -167,3 +169,28 @@ def cell_histogram(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str])
         rebuilt.pixels,
         {cell.variant: (cell.thresholds, looks(snapshot)[cell.variant]) for cell in cells.itertuples()},
     )
+
+
+def cartilage_picture(pixels: Pixels, shape: Shape, truth: Pixels | None = None) -> Pixels:
+    """The cartilage's contour in blue, the mask's in yellow, and the gaps between lobes in red."""
+    picture = np.repeat(pixels[..., None], 3, axis=2)
+    if truth is not None:
+        picture[boundary(truth)] = (240, 228, 66)
+    picture[boundary(shape.mask)] = (0, 158, 255)
+    for _, start, end in shape.gaps():
+        picture[tuple(np.linspace(start, end, 2 * np.abs(end - start).max()).round().astype(int).T)] = _OUTLINE
+    return picture
+
+
+def contours(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str]) -> Chart:
+    panels, image = [], rebuilt.image
+    for name in (name for name in methods if name in rebuilt.labels and snapshot.resolved["cartilage"]):
+        mask = build(Picking, snapshot.resolved["cartilage"]).cartilage(
+            rebuilt.labels[name], rebuilt.pixels, image.mask
+        )
+        panels.append(picture_panel(name, cartilage_picture(rebuilt.pixels, Shape(mask, image.spacing), image.mask)))
+    caption = (
+        f"The cartilage's contour in blue, any mask's in yellow, and gaps between lobes in red. "
+        f"{snapshot.basis('cell')}"
+    )
+    return Chart("label-maps-contours", caption, panels, 4, 260)

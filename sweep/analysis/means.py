@@ -159,3 +159,24 @@ def curves(snapshot: Snapshot, metrics: Sequence[str] | str = ()) -> Table:
         _stacked(frames),
         f"Mean and 95% t interval over n {unit}s at each noise level. {snapshot.basis(unit)}",
     )
+
+
+@remembered
+def shape_errors(snapshot: Snapshot) -> Table:
+    """On the clean images."""
+    errors = [name for name in snapshot.shape_measures if name.endswith("_error")]
+    if not errors:
+        return Table(pd.DataFrame(), "Shape errors need `masks`.")
+    frames = {
+        name.removesuffix("_error"): snapshot.named(
+            snapshot.query(
+                f"""SELECT regions, variant_id, count({name}) AS n, median({name}) AS median, stddev_samp({name}) AS sd,
+                    min({name}) AS lowest, quantile_cont({name}, 0.25) AS q1, quantile_cont({name}, 0.75) AS q3,
+                    max({name}) AS highest, count(*) - count({name}) AS missing
+                    FROM {snapshot.comparable} WHERE noise = 'none' GROUP BY ALL"""
+            )
+        )
+        for name in errors
+    }
+    caption = "The cartilage's error against the mask in %, over n cells on the clean images, as in [B]'s Table 13."
+    return Table(_stacked(frames), f"{caption} {snapshot.basis('cell')}")

@@ -57,7 +57,11 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
         f"We used {len(snapshot.images):,} slices of {snapshot.subjects} subject(s), identified by "
         f"{snapshot.info['subjects_from']}."
     )
-    yield f"Images deeper than 8 bits were mapped from {window} to 0..255{resized}."
+    yield (
+        "Each modality's quartiles over the brain were mapped to 0.4 and 0.6 of 0..255."
+        if spec.get("eight_bit")
+        else f"Images deeper than 8 bits were mapped from {window} to 0..255{resized}."
+    )
     methods = [
         _described(each["label"], each, "label", *(["name"] if each["name"] == each["label"] else []))
         for each in spec["methods"]
@@ -74,8 +78,10 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
             "averaged over classes matched by intensity."
         )
     yield "Every result was also compared by Dice with exact multilevel Otsu on the clean image."
-    if "truth_dice" in snapshot.measures:
-        yield f"Accuracy is the Dice of class {spec['mask_class']}, counted from the brightest, with the mask."
+    if picking := spec["cartilage"]:
+        bound = ", which uses the test mask and so gives upper bounds" * (picking["pick"] == "best_match")
+        unused = ["profile", *["rank"] * (picking["pick"] != "rank")]
+        yield f"One class was taken as {_described('the cartilage', picking, *unused)}{bound}."
     yield f"All methods saw the same noisy images, in {spec['repeats']} repeat(s) derived from seed {spec['seed']}."
     if tuning := spec.get("tuning"):
         yield (
@@ -130,7 +136,33 @@ def _tumour_sentences(snapshot: Snapshot) -> Iterator[str]:
     )
 
 
+def _classification_sentences(snapshot: Snapshot) -> Iterator[str]:
+    spec = snapshot.resolved
+    yield (
+        f"We classified {len(snapshot.images):,} images of {snapshot.subjects} subjects as "
+        f"{', '.join(spec['classes'])}."
+    )
+    if spec["shuffle_labels"]:
+        yield "As a control, the labels were shuffled."
+    if any("features" in each for each in spec["classifiers"]):
+        region = "found by threshold and morphology" if spec["region"] == "auto" else "the whole image"
+        yield (
+            f"The region of interest was a supplied mask, else {region}. Texture follows IBSI, with 32 equal bins over "
+            "the region, levels from 1, distance 1, and features averaged over four directions."
+        )
+    yield f"The classifiers were {', '.join(_described(each['label'], each, 'label') for each in spec['classifiers'])}."
+    held = _listed({key: spec[key] for key in ["training_share" if spec["training_share"] else "folds"]})
+    yield (
+        f"Validation ({held}; seed {spec['seed']}) kept each subject on one side, and scaling was fitted "
+        f"on the training side."
+    )
+    yield f"Scores are for {spec['classes'][0]} against the rest, with 95% intervals from resampling subjects."
+
+
 def methods_paragraph(snapshot: Snapshot) -> str:
-    run, sentences = snapshot.info["runs"][-1], _sentences if snapshot.has_cells else _tumour_sentences
+    run, sentences = (
+        snapshot.info["runs"][-1],
+        {"tumour": _tumour_sentences, "classification": _classification_sentences}.get(snapshot.study, _sentences),
+    )
     versions = ", ".join(f"{name} {run['versions'][name]}" for name in ("segsweep", "numba", "scipy"))
     return f"{' '.join(sentences(snapshot))} The software was {versions}, on {run['hardware']['processor']}."

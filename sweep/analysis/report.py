@@ -47,6 +47,11 @@ def _study_sections(snapshot: Snapshot) -> Iterator[Section]:
             "Comparison", [tumour_figures.case_scores(snapshot, metric) for metric in ("dice", "hd95")], tables
         )
         yield Section("Features", [tumour_figures.importances(snapshot)], ["models", "importances"])
+    elif snapshot.study == "classification":
+        from segsweep.sweep.analysis.classification_figures import confusions, roc, training
+
+        yield Section("Comparison", [roc(snapshot), confusions(snapshot)], ["summary", "confusion", "scores", "models"])
+        yield Section("Training", [training(snapshot)], ["training"])
     elif snapshot.study == "tuning":
         charts = [search_figures.tuning(snapshot)] if "trials" in names else []
         yield Section("Tuning", charts, [name for name in ("scores", "importances", "trials") if name in names])
@@ -77,12 +82,12 @@ def _gallery(snapshot: Snapshot) -> Section:
         snapshot.regions[0],
         snapshot.names[:_GALLERY_METHODS],
     )
-    try:
-        rebuilt = gallery.rebuild(snapshot, image, middles[0], regions)
-        maps = gallery.label_maps(snapshot, image, middles, regions, methods)
-    except InputError as error:
-        return Section("Images", note=f"No pictures: {error}")
-    return Section("Images", [maps, gallery.cell_histogram(snapshot, rebuilt, methods)])
+    rebuilt = gallery.rebuild(snapshot, image, middles[0], regions)
+    maps = gallery.label_maps(snapshot, image, middles, regions, methods)
+    return Section(
+        "Images",
+        [maps, gallery.contours(snapshot, rebuilt, methods), gallery.cell_histogram(snapshot, rebuilt, methods)],
+    )
 
 
 def _overlays(snapshot: Snapshot) -> Section:
@@ -97,11 +102,15 @@ def _overlays(snapshot: Snapshot) -> Section:
         .index
     )
     case = cases[len(cases) // 2]
-    try:
-        chart = tumour_figures.overlays(snapshot, case, tumour_figures.slice_range(snapshot, case)[1])
-    except InputError as error:
-        return Section("Images", note=f"No pictures: {error}")
+    chart = tumour_figures.overlays(snapshot, case, tumour_figures.slice_range(snapshot, case)[1])
     return Section("Images", [chart], note="The case with the median Dice, among those with a tumour.")
+
+
+def _mistakes(snapshot: Snapshot) -> Section:
+    from segsweep.sweep.analysis.classification_figures import misclassified, row_names
+
+    best = int(table(snapshot, "summary").frame.auroc.fillna(0).argmax())
+    return Section("Images", [misclassified(snapshot, row_names(snapshot)[best])])
 
 
 def _report_sections(snapshot: Snapshot, images: bool) -> Iterator[Section]:
@@ -125,6 +134,7 @@ def _report_sections(snapshot: Snapshot, images: bool) -> Iterator[Section]:
             [*charts, *(figures.boxes(snapshot, metric) for metric in leading)],
             ["means", "medians", "curves"],
         )
+        yield Section("Cartilage", [figures.shape_boxes(snapshot)], ["shape_errors"])
         tested = tested_metrics(snapshot, snapshot.statistics())
         drawn = [metric for metric in tested if metric in leading] or tested[:1]
         charts = [draw(snapshot, metric) for metric in drawn for draw in (figures.verdict_map, figures.rank_diagram)]
@@ -139,10 +149,13 @@ def _report_sections(snapshot: Snapshot, images: bool) -> Iterator[Section]:
             search_figures.time_and_quality(snapshot, "reference_dice", first),
         ]
         yield Section("Search", charts, ["gaps", "convergence", "timing"])
-        if images:
-            yield _gallery(snapshot)
-    if snapshot.study == "tumour" and images:
-        yield _overlays(snapshot)
+    if images and (
+        pictures := {"robustness": _gallery, "tumour": _overlays, "classification": _mistakes}.get(snapshot.study)
+    ):
+        try:
+            yield pictures(snapshot)
+        except InputError as error:  # the scans are gone
+            yield Section("Images", note=f"No pictures: {error}")
     yield Section("Failures and notes", tables=["failures"])
 
 

@@ -37,7 +37,9 @@ def baselines_of(snapshot: Snapshot, statistics: Statistics) -> list[int]:
 
 
 def tested_metrics(snapshot: Snapshot, statistics: Statistics) -> tuple[str, ...]:
-    return statistics.metric_names or tuple(name for name in snapshot.measures if name != "explained_variance")
+    return statistics.metric_names or tuple(
+        name for name in snapshot.measures if name not in ("explained_variance", "truth_hd95")
+    )
 
 
 def _pairs(snapshot: Snapshot, statistics: Statistics) -> list[tuple[int, int]]:

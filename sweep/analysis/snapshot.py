@@ -9,7 +9,7 @@ import pandas as pd
 
 from segsweep.core.errors import InputError
 from segsweep.core.settings import annotations, build, reject_others
-from segsweep.sweep.analysis.measures import MEASURES, QUALITY
+from segsweep.sweep.analysis.measures import MEASURES, QUALITY, SHAPES
 from segsweep.sweep.spec.statistics import Statistics
 from segsweep.sweep.store.folder import INFO, Folder
 from segsweep.sweep.store.reader import read, read_table
@@ -35,7 +35,7 @@ class Snapshot:
             raise InputError(f"{path} holds no results. Name the folder that `segsweep run --out` wrote.")
         self.info, self.resolved = info, info.get("resolved", {})
         self.study: str = info.get("study", "robustness")
-        self.has_cells = self.study != "tumour"  # else it publishes finished tables
+        self.has_cells = self.study not in ("tumour", "classification")  # else it publishes finished tables
         self.images, self.conditions, self.variants = (
             (read_table(self.folder, f"plan/{name}") or schema.empty_table()).to_pandas()
             for name, schema in PLAN.items()
@@ -80,8 +80,13 @@ class Snapshot:
         return tuple(
             name
             for name in QUALITY
-            if (self.noisy or not MEASURES[name].stability) and (masked or name != "truth_dice")
+            if (self.noisy or not MEASURES[name].stability) and (masked or not name.startswith("truth"))
         )
+
+    @property
+    def shape_measures(self) -> tuple[str, ...]:
+        errors = tuple(f"{name}_error" for name in SHAPES) if "truth_dice" in self.measures else ()
+        return (*errors, *SHAPES) if self.resolved.get("cartilage") else ()
 
     @property
     def descriptive_unit(self) -> str:
@@ -112,6 +117,8 @@ class Snapshot:
                 " The unit is the slice: slices of one subject are not independent, so this "
                 "describes these scans alone."
             )
+        if (self.resolved.get("cartilage") or {}).get("pick") == "best_match":
+            found += " The test masks picked the cartilage class, so scores against them are upper bounds."
         absent = [name for number, name in enumerate(self.names) if number not in self.stored]
         partial = "" if self.whole else " The sweep is incomplete: only cells that all methods have are used."
         partial += f" No cells yet for {', '.join(absent)}." if absent and self.stored else ""

@@ -51,6 +51,7 @@ _DESCRIPTIVE: dict[str, Callable[..., Table]] = {
     "means": means.means,
     "medians": means.medians,
     "curves": means.curves,
+    "shape_errors": means.shape_errors,
     "gaps": searches.gaps,
     "convergence": searches.convergence,
     "timing": searches.timing,

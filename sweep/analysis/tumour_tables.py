@@ -1,25 +1,25 @@
 """The tables that end a tumour study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from segsweep.core.brain.pipelines import Model
-from segsweep.core.images.survey import Catalogue
 from segsweep.core.masks import MASK_METRICS
 from segsweep.sweep.analysis import paired
 from segsweep.sweep.analysis.snapshot import ENOUGH_UNITS, Table
 from segsweep.sweep.spec.tumour import TumourSpec
 
 _SUCCESS, _ALPHA = 0.85, 0.05
+_ON_TUMOURS = "dice_with_tumour"
 _BASELINES_FIRST = ("gabor_forest", "gabor_mdpso_forest", "context_boosting")
 
 
 def _summary(scores: pd.DataFrame, subjects: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for metric in MASK_METRICS:
+    for metric in (_ON_TUMOURS, *MASK_METRICS):
         for pipeline, cases in scores.groupby("pipeline", sort=False):
             values = subjects[metric][pipeline]
             spread = values.quantile(0.75) - values.quantile(0.25)
@@ -34,9 +34,12 @@ def _summary(scores: pd.DataFrame, subjects: pd.DataFrame) -> pd.DataFrame:
                     spread,
                     cases[metric].isna().sum(),
                     one_empty,
+                    int((cases.found_voxels + cases.tumour_voxels == 0).sum()),
                 )
             )
-    return pd.DataFrame(rows, columns=["metric", "pipeline", "n", "mean", "median", "iqr", "missing", "one_empty"])
+    return pd.DataFrame(
+        rows, columns=["metric", "pipeline", "n", "mean", "median", "iqr", "missing", "one_empty", "both_empty"]
+    )
 
 
 def _tests(subjects: pd.DataFrame, pipelines: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -63,12 +66,15 @@ def tumour_tables(
     models: Sequence[Model],
     tuning: pd.DataFrame,
     spec: TumourSpec,
-    catalogue: Catalogue,
+    validated: Mapping[str, float],
 ) -> dict[str, Table]:
-    subjects = scores.groupby(["subject", "pipeline"])[list(MASK_METRICS)].mean().unstack("pipeline")
+    listed, scores = scores, scores.assign(**{_ON_TUMOURS: scores.dice.where(scores.tumour_voxels > 0)})
+    subjects = scores.groupby(["subject", "pipeline"])[[_ON_TUMOURS, *MASK_METRICS]].mean().unstack("pipeline")
     held = "a held-out test set" if spec.split else f"{scores.fold.nunique()}-fold cross-validation"
-    found = "the spec or manifest" if "manifest" in catalogue.subjects_from else "case"
-    basis = f"Over {len(subjects)} subjects (found by {found}) in {held}, each first averaged over its cases."
+    basis = (
+        f"Over {len(subjects)} subjects (found by the spec, else by case name less any slice or visit number) in "
+        f"{held}, each first averaged over its cases."
+    )
     few = f" Too few subjects: with n = {len(subjects)} no test can reach significance." * (
         len(subjects) < ENOUGH_UNITS
     )
@@ -83,7 +89,7 @@ def tumour_tables(
         ).sort_values("importance", ascending=False)
         for model in models
     )
-    means = subjects["dice"].mean()
+    means = validated or subjects["dice"].mean()
     saved = pd.DataFrame(
         [
             (model.recipe.pipeline, means[model.recipe.pipeline], len(model.names), len(model.trees.roots))
@@ -91,15 +97,17 @@ def tumour_tables(
         ],
         columns=["model", "dice", "features", "trees"],
     )
+    saved["file"] = "models/" + saved.model + ".npz"
     tables = {
         "summary": Table(
             _summary(scores, subjects),
-            f"Whole tumour, as in [D]'s Table 1; HD95 in mm. {basis} missing counts cases that are "
-            f"0/0. one_empty counts those where only the prediction or only the truth is empty: their HD95 is "
-            f"the image's diagonal.",
+            f"Whole tumour, as in [D]'s Table 1; HD95 in mm. {basis} dice_with_tumour leaves out the "
+            f"cases that have none. one_empty counts cases where only the prediction or only the truth is "
+            f"empty (Dice 0, HD95 the image's diagonal), both_empty those where both are (Dice 1, HD95 0), "
+            f"and missing those with no value.",
         ),
         "scores": Table(
-            scores, "Each case, from a model that saw none of its subject's cases. Seconds leave MDPSO out."
+            listed, "Each case, from a model that saw none of its subject's cases. Seconds leave MDPSO out."
         ),
         "significance": Table(
             ranked, f"Two-sided Wilcoxon signed-rank tests, Holm-corrected over this table. {basis}{few}"
@@ -107,7 +115,8 @@ def tumour_tables(
         "mcnemar": Table(counted, f"Exact McNemar tests on a Dice of at least {_SUCCESS}, Holm-corrected. {basis}"),
         "importances": Table(importances, "Each feature's share of the gain of all splits in the saved model."),
         "models": Table(
-            saved.sort_values("dice", ascending=False, kind="stable"), "The saved models. `predict` takes the first."
+            saved.sort_values("dice", ascending=False, kind="stable"),
+            "The saved models, with their Dice in validation. `predict` takes the first.",
         ),
     }
     if len(clusters):

@@ -27,6 +27,7 @@ app.command()(reading.export)
 app.command()(reading.report)
 app.command()(reading.dashboard)
 app.command()(reading.predict)
+app.command()(single.phantoms)
 app.command("compile")(single.compile_kernels)
 
 

@@ -55,8 +55,8 @@ def dashboard(
 
 def predict(
     folder: ResultFolder,
-    source: Annotated[str, Argument(metavar="INPUT", help="Cases, named as the study's spec names them.")],
-    out: Annotated[Path, Option(help="The folder for the masks.")],
+    source: Annotated[str, Argument(metavar="INPUT", help="Cases or images, named as in a spec.")],
+    out: Annotated[Path, Option(help="A folder for masks, or a .csv file for classes.")],
     model: Annotated[str | None, Option(help="Default: the best in validation.")] = None,
 ) -> None:
     """Apply the model that a study trained."""

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +45,53 @@ def _settings(words: list[str]) -> dict[str, Any]:
     return {name[2:].replace("-", "_").lower(): plain_value(value) for name, value in zip(names, values, strict=True)}
 
 
+def _measured(text: str, labels: Any, pixels: Any, spacing: tuple[float, float] | None, regions: int) -> Any:
+    """The cartilage of each slice, with its measurements printed. One class serves the whole volume."""
+    import numpy as np
+
+    from segsweep.core.cartilage import Shape
+    from segsweep.core.images.discovery import Listing
+    from segsweep.core.images.loading import Preparation
+    from segsweep.sweep.spec.cartilage import read_picking
+    from segsweep.sweep.spec.document import Document
+
+    picking = read_picking(
+        Document.parse(f"cartilage: {{{text}}}", Path.cwd(), "--cartilage"), Listing([], 0), Preparation(), regions
+    )
+    middle = len(labels) // 2
+    chosen = (
+        max(0, int(labels.max()) + 1 - picking.rank)
+        if picking.pick == "rank"
+        else picking.chosen(labels[middle], pixels[middle])
+    )
+    masks = np.array([picking.within(plane == chosen) for plane in labels])
+    rows = [{"slice": number, **row} for number, mask in enumerate(masks) for row in Shape(mask, spacing).report()]
+    for values in (rows[0], *(row.values() for row in rows)):
+        print("".join(f"{value:>12.6g}" if isinstance(value, float) else f"{value:>12}" for value in values))
+    return masks.astype(np.uint8)
+
+
+def phantoms(
+    out: Annotated[Path, Argument(help="A new folder.")],
+    count: Annotated[int, Option(min=2, max=100_000)] = 100,
+    size: Annotated[int, Option(min=32, max=2048)] = 256,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Draw knee phantoms with healthy and thinned cartilage, and their masks. They are drawings, not scans."""
+    from PIL import Image
+
+    from segsweep.core.phantoms import knee_phantom
+
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty. Name a new folder.")
+    for number in range(seed, seed + count):
+        pixels, mask = knee_phantom(number, size, thinned=number % 2 == 1)
+        for folder, values in (("images", pixels), ("masks", mask * 255)):
+            (place := out / folder / ("healthy", "thinned")[number % 2]).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(values).save(place / f"knee_phantom_{number}.png")
+    print(f"Wrote {out / 'images'} and {out / 'masks'}")
+
+
 def segment(
     context: Context,
     image: Annotated[Path, Argument(help="An image, a volume, or a folder with one DICOM series.")],
@@ -54,6 +102,9 @@ def segment(
     window: Annotated[str, Option(help="auto, minmax or LOW,HIGH.")] = "auto",
     channel: Annotated[
         list[Path] | None, Option(help="A further modality, for mdpso: T1ce, T1, T2 after FLAIR.")
+    ] = None,
+    cartilage: Annotated[
+        str | None, Option(help="Write and measure one class, picked as in 'rank: 1, roi: [0, 99, 0, 99]'.")
     ] = None,
     plugins: Plugins = None,
 ) -> None:
@@ -71,14 +122,17 @@ def segment(
         raise InputError(f"{out} is the scan itself. Give --out another name.")
     if not is_compiled():
         print("Compiling kernels. That takes some seconds, once on each machine.")
-    scans = [scan, *map(load_volume, channel or ())]
+    scans = [scan, *(replace(more, values=more.as_in(scan)) for more in map(load_volume, channel or ()))]
     if len({each.values.shape for each in scans}) > 1:
         raise InputError(f"the channels differ in shape. Resample them onto {image}.")
     levels = checked_window(window.split(",") if "," in window else window)
     channels = np.stack([each.pixels(slice(None) if len(scan.values) > 1 else 0, levels) for each in scans])
     settings |= {"channel_axis": 0} if channel else {}
     result = segmentation.segment(channels if channel else channels[0], method, regions=regions, seed=seed, **settings)
-    write_labels(out, result.labels.reshape(scan.values.shape), scan)
+    labels = result.labels.reshape(scan.values.shape)
+    if cartilage is not None:
+        labels = _measured(cartilage, labels, channels[0].reshape(labels.shape), scan.spacing, regions)
+    write_labels(out, labels, scan)
     found = f"{result.clusters} clusters" if result.clusters else f"Thresholds {list(result.thresholds)} on 0..255"
     gap = "" if result.gap is None else f", gap to the optimum {result.gap:.2g}"
     print(f"{found}, fitness {result.fitness:.6g}{gap}, {result.evaluations:,} evaluations.")

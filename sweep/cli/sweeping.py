@@ -14,8 +14,18 @@ if TYPE_CHECKING:
 
 Cpus = Annotated[int | None, Option(min=1, help="How many CPUs to use. Default: all.")]
 _SHOWN_FAILURES, _SHOWN_ROWS = 8, 60
-_MAIN_TABLES = {"robustness": "summary", "timing": "timing", "tuning": "scores", "tumour": "summary"}
-_HIDDEN_COLUMNS = ("snr", "jaccard", "explained_variance", "processor", "q1", "q3")
+_MAIN_TABLES = {"timing": "timing", "tuning": "scores"}
+_HIDDEN_COLUMNS = (
+    "snr",
+    "jaccard",
+    "explained_variance",
+    "processor",
+    "q1",
+    "q3",
+    "accuracy_",
+    "sensitivity_",
+    "specificity_",
+)
 
 
 def demo(out: Annotated[Path, Option(help="The folder to write.")] = Path("segsweep-demo"), cpus: Cpus = None) -> None:
@@ -91,7 +101,7 @@ def _print_outcome(results: "Results") -> None:
     from segsweep.sweep.store.status import duration
 
     status, info = results.status, results.info
-    frame = results.table(_MAIN_TABLES[info["study"]])
+    frame = results.table(_MAIN_TABLES.get(info["study"], "summary"))
     if len(frame):
         shown = frame[[column for column in frame if not column.startswith(_HIDDEN_COLUMNS)]]
         print(f"\n{shown.to_string(index=False, float_format='{:.4g}'.format, max_rows=_SHOWN_ROWS)}")

@@ -15,6 +15,7 @@ from segsweep.sweep.spec.document import Document
 def main() -> None:
     order = json.loads(Path("order.json").read_bytes())
     document = Document(order["spec"], Path(order["base"]))
+    document.submitted = True
     document.upload = Upload.from_json(order["upload"]) if "upload" in order else None
     document.plugin_files = {name: Path(file) for name, file in order["plugins"].items()}
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -19,11 +19,11 @@ from segsweep.cluster.jobs import Head
 from segsweep.core.errors import InputError
 from segsweep.core.locations import in_bucket, locate
 from segsweep.sweep.catalogue import Survey
-from segsweep.sweep.service.tracking import TICKET, Ticket
+from segsweep.sweep.service.tracking import Ticket
 from segsweep.sweep.service.upload import Upload, send_files, send_images
 from segsweep.sweep.session import Study
 from segsweep.sweep.spec.document import Document
-from segsweep.sweep.store.folder import INFO, MIRROR, Folder, open_folder
+from segsweep.sweep.store.folder import INFO, MIRROR, TICKET, Folder, open_folder
 from segsweep.sweep.store.mirror import Mirror, stored_files
 from segsweep.sweep.studies import load_study
 
@@ -53,7 +53,7 @@ def submit(
     ):
         raise unseen
     shared = in_bucket(out) or (seen["shares_out"] and not upload and not (folder.path / MIRROR).exists())
-    remote = folder.location if shared else _remote_folder(folder, seen["home"])
+    remote = folder.location if shared else _remote_folder(folder, head.address, seen["home"])
     if any(job.active and job.out == remote for job in head.jobs()) or (shared and folder.is_locked()):
         raise folder.busy()
     order: dict[str, Any] = {"spec": document.values, "base": str(document.base), "out": remote, "cpus": cpus}
@@ -123,10 +123,10 @@ def _check_versions(seen: dict[str, Any], needs_s3: bool) -> None:
         )
 
 
-def _remote_folder(folder: Folder, home: str) -> str:
-    """The one that `folder` mirrors; a new one if there is none, or if a local run has gone on in it since."""
+def _remote_folder(folder: Folder, address: str, home: str) -> str:
+    """The one that `folder` mirrors; a new one on another head, or if a local run has gone on in it since."""
     ticket = folder.read_json(TICKET)
-    if ticket and (folder.path / MIRROR).exists():
+    if ticket and ticket["address"] == address and (folder.path / MIRROR).exists():
         return str(ticket["out"])
     return f"{home}/results/{_slug(folder.path.name)}-{uuid.uuid4().hex[:8]}"
 

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from segsweep.core.errors import InputError
 from segsweep.core.locations import in_bucket, locate
-from segsweep.sweep.store.folder import MIRROR, STATUS, Folder
+from segsweep.sweep.store.folder import MIRROR, STATUS, TICKET, Folder
 from segsweep.sweep.store.mirror import PATTERNS, Mirror
 from segsweep.sweep.store.status import Status, read_status
 
 if TYPE_CHECKING:
     from segsweep.cluster.jobs import Job
 
-TICKET = ".job.json"
 _FOLLOW_SECONDS = 2
 
 

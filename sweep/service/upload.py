@@ -30,7 +30,7 @@ class Upload(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         sources = [
-            (as_uri(s.path), s.name, s.subject, s.mask and as_uri(s.mask), [*map(as_uri, s.channels)])
+            (as_uri(s.path), s.name, s.subject, s.mask and as_uri(s.mask), [*map(as_uri, s.channels)], s.label)
             for s in self.listing.sources
         ]
         return {
@@ -44,8 +44,8 @@ class Upload(NamedTuple):
         sources, passed_over = kept["listing"]
         listing = Listing(
             [
-                Source(from_uri(uri), name, subject, mask and from_uri(mask), tuple(map(from_uri, more)))
-                for uri, name, subject, mask, more in sources
+                Source(from_uri(uri), name, subject, mask and from_uri(mask), tuple(map(from_uri, more)), label)
+                for uri, name, subject, mask, more, label in sources
             ],
             passed_over,
         )

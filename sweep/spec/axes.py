@@ -64,8 +64,12 @@ def read_conditions(document: Document, seed: int, repeats: int) -> list[Conditi
     with document.at("noise"):
         noises: dict[str, Any] = {}
         for item in as_list(section):
-            noises |= {item: None} if isinstance(item, str) else as_mapping("noise", item)
+            for name, value in ({item: None} if isinstance(item, str) else as_mapping("noise", item)).items():
+                noises[name] = (
+                    [*(as_list(noises[name]) or [None]), *(as_list(value) or [None])] if name in noises else value
+                )
     conditions = [clean_condition(seed, repeat) for repeat in range(repeats)]
+    curves_of: dict[int, str] = {}
     for name, value in noises.items():
         if name.lower() == "none":
             continue
@@ -81,6 +85,8 @@ def read_conditions(document: Document, seed: int, repeats: int) -> list[Conditi
             for model, repeat in itertools.product(models, range(repeats)):
                 key = key_of(seed, name.lower(), settings_of(model), version_of(model), repeat)
                 level = float(getattr(model, parameter)) if parameter else 0.0
+                if curves_of.setdefault(key, series) != series:  # a point on two curves is a cell of each
+                    key = key_of(key, series)
                 conditions.append(Condition(name.lower(), model, repeat, key, series, parameter, level))
             if len(conditions) > MAX_CONDITIONS:
                 with document.at("noise"):
@@ -119,6 +125,10 @@ def read_arms(document: Document) -> list[Arm]:
     for index, entry in enumerate(entries):
         with document.at("methods", index):
             name, label, given = method_entry(entry)
+            if len(as_list(given.get("placement"))) > 1:
+                raise InputError(
+                    "placements give equal cells. To time both, list the method twice, with two labels.", "placement"
+                )
             for settings in combinations(given, MAX_ARMS - len(found)):
                 method = make_method(name, settings)
                 shown, seen = label or method.name, labels.setdefault(method.key, [])

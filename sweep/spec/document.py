@@ -37,6 +37,7 @@ class Document:
         self.values, self.base, self.name = dict(values), base, name
         self._lines: dict[Place, int] = {}
         # What a job brought with it, in place of the files that the spec names.
+        self.submitted = False
         self.upload: Upload | None = None
         self.plugin_files: dict[str, Path] = {}
 

@@ -1,8 +1,9 @@
 """The part of a spec that the robustness, timing and tuning studies share."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
@@ -19,8 +20,11 @@ from segsweep.sweep.spec.axes import Arm, Condition, read_arms, read_conditions
 from segsweep.sweep.spec.document import Document, axis
 from segsweep.sweep.spec.statistics import Statistics
 
+if TYPE_CHECKING:
+    from segsweep.core.cartilage import Picking
+
 KEYS = (
-    *("study", "images", "cases", "masks", "mask_class", "subject", "window", "slices", "resize", "plugins"),
+    *("study", "images", "cases", "masks", "cartilage", "subject", "window", "slices", "resize", "plugins"),
     *("seed", "repeats", "regions", "noise", "methods", "label_encoding", "snr", "convergence", "statistics"),
 )
 
@@ -30,7 +34,7 @@ class Measures:
     """What is recorded about each cell."""
 
     scoring: Scoring
-    mask_class: int  # the class that is compared with a mask: 1 is the brightest
+    picking: "Picking | None"
     convergence: Literal["sample", "all"]
 
 
@@ -57,20 +61,21 @@ class GridSpec:
             counts = [checked("regions", k, Regions) for k in axis("regions", document.values.get("regions", 4))]
         with document.at():
             scoring = build(Scoring, document.values)
-        measures = Measures(
-            scoring,
-            document.get("mask_class", Annotated[int, Ge(1), Le(min(counts))], 1),
-            document.get("convergence", Literal["sample", "all"], "sample"),
-        )
+        convergence = document.get("convergence", Literal["sample", "all"], "sample")
         conditions, arms = read_conditions(document, seed, repeats), read_arms(document)
         statistics = document.section("statistics", Statistics)
         for baseline in statistics.baseline_names:
             if baseline not in (names := [arm.name for arm in arms]):
                 with document.at("statistics"):
                     raise unknown("baseline", baseline, names, "baselines")
-        preparation = read_preparation(document)
+        preparation, listing, picking = read_preparation(document), read_listing(document), None
+        if "cartilage" in document.values or any(source.mask for source in listing.sources):
+            from segsweep.sweep.spec.cartilage import read_picking
+
+            picking = read_picking(document, listing, preparation, min(counts))
+        measures = Measures(scoring, picking, convergence)
         return cls(
-            read_listing(document),
+            listing,
             preparation,
             seed,
             sorted(set(counts)),
@@ -83,7 +88,14 @@ class GridSpec:
     def variant_key(self, arm: Arm, regions: int, study: str) -> int:
         measures = self.measures
         traced = measures.convergence if arm.method.evaluations else None
-        return key_of(study, arm.key, regions, settings_of(measures.scoring), measures.mask_class, traced)
+        return key_of(
+            study,
+            arm.key,
+            regions,
+            settings_of(measures.scoring),
+            measures.picking and settings_of(measures.picking),
+            traced,
+        )
 
     def resolved(self) -> dict[str, Any]:
         """The spec with every default filled in."""
@@ -96,7 +108,7 @@ class GridSpec:
         return {
             **settings_of(self.preparation),
             **settings_of(self.measures.scoring),
-            "mask_class": self.measures.mask_class,
+            "cartilage": self.measures.picking and settings_of(self.measures.picking),
             "convergence": self.measures.convergence,
             "seed": self.seed,
             "repeats": 1 + max(condition.repeat for condition in self.conditions),
@@ -123,7 +135,7 @@ def read_preparation(document: Document) -> Preparation:
         return Preparation(checked_window(document.values.get("window") or "auto"), slices, resize)
 
 
-def read_listing(document: Document) -> Listing:
+def read_listing(document: Document, find: Callable[..., Listing] = find_scans) -> Listing:
     if document.upload:
         return document.upload.listing
     images, subject = document.texts("images"), document.get("subject", str)
@@ -136,4 +148,4 @@ def read_listing(document: Document) -> Listing:
             raise InputError(f"subject is not a regular expression: {error}. Try '(P\\d+)_'.", "subject") from None
         if "cases" in document.values:
             return find_cases(document.texts("cases"), document.base, subject)
-        return find_scans(images, document.base, subject, document.texts("masks"))
+        return find(images, document.base, subject, document.texts("masks"))

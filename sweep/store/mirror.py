@@ -59,7 +59,7 @@ class Mirror:
             for name in set(stored_files(self._folder)) - set(names):
                 self._folder.remove(name)
         status = Status(**self._folder.read_json(STATUS) or {})
-        if status.active and not alive:
+        if status.active and not alive and STATUS in names:
             self._folder.write_json(STATUS, asdict(replace(status, state="interrupted")))
             self.known.pop(STATUS, None)
         self._folder.write_json(MIRROR, self.known)

@@ -5,6 +5,7 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
@@ -58,6 +59,8 @@ def read(folder: Folder, use: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
                 connection.execute(_VIEWS)
                 return use(connection)
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
+            if not any(Path(part.name).name in str(error) for part in parts):
+                raise
             if parts == folder.parts() or attempt == _ATTEMPTS - 1:  # otherwise a merge removed a part
                 raise InputError(
                     f"a part of {folder.path} cannot be read: {error}. Delete that file and run the sweep again."

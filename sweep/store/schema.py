@@ -2,12 +2,21 @@
 
 import pyarrow as pa
 
+from segsweep.sweep.analysis.measures import SHAPES
+
+CARTILAGE = (
+    *SHAPES,
+    *(f"{name}_mm" for name in SHAPES),
+    "truth_dice",
+    "truth_hd95",
+    *(f"{name}_error" for name in SHAPES),
+)
 SCORES = (
     *("ssim", "mse", "correlation", "snr", "dice", "jaccard"),
     *(
         "reference_dice",
         "explained_variance",
-        "truth_dice",
+        *CARTILAGE,
         "asa",
         "asa_dice",
         "smallest_class",

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from segsweep.sweep.store.folder import MIRROR, Folder, Part
-from segsweep.sweep.store.schema import CELLS, KEYS, SCORES
+from segsweep.sweep.store.schema import CARTILAGE, CELLS, KEYS, SCORES
 
 _FLUSH_SECONDS = 1.0
 _FLUSH_ROWS = 200_000
 _MERGE_COUNT = 16
 _SMALL_ROWS = 100_000
-_STEADY = ("truth_dice", "asa", "asa_dice", "clusters", "single_level_classes", "clipped", "cpu_seconds")
+_STEADY = (*CARTILAGE, "asa", "asa_dice", "clusters", "single_level_classes", "clipped", "cpu_seconds")
 _ENCODINGS = {score: "BYTE_STREAM_SPLIT" for score in SCORES if score not in _STEADY}
 _DICTIONARY = [*KEYS, *_STEADY, "seed", "noise_seed", "evaluations", "processor", "skipped"]
 

@@ -10,6 +10,6 @@ if TYPE_CHECKING:
 
 def load_study(document: "Document") -> "Study":
     """Check a spec, and find its scans."""
-    name = document.get("study", Literal["robustness", "timing", "tuning", "tumour"], "robustness")
+    name = document.get("study", Literal["robustness", "timing", "tuning", "tumour", "classification"], "robustness")
     study: Study = getattr(import_module(f"{__name__}.{name}"), name.capitalize())(document)
     return study

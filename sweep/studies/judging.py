@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from segsweep.core.arrays import LEVELS, Integers, Pixels
-from segsweep.core.histogram import paint
+from segsweep.core.histogram import label, paint
 from segsweep.core.methods import Method
 from segsweep.core.metrics import Joint, achievable_accuracy, agreement, best_match, mean_overlap
 from segsweep.core.objectives import fitness_of
 from segsweep.core.ssim import Reference, canvas
 from segsweep.sweep.spec.grid import Measures
-from segsweep.sweep.store.schema import SCORES
+from segsweep.sweep.store.schema import CARTILAGE, SCORES
 from segsweep.sweep.studies.scenes import Cut, Fitted, Scene
 
 _MASK_EDGES = np.array([0, 1, LEVELS])
@@ -55,7 +55,7 @@ class Judge:
         fit, cut = result.fit, scene.cut(self._method, result.fit)
         scores = (
             *self._stability(scene, cut),
-            *self._accuracy(cut, fit.clusters or self._regions),
+            *self._accuracy(scene, cut),
             *cut.extremes(),
             fit.clusters or math.nan,
             scene.clipped,
@@ -85,15 +85,34 @@ class Judge:
             self._shared[identity] = reference.ssim(paint(cut.plane.pixels, cut.edges, painted, spare))
         return self._shared[identity], *agreement(confusion, self._values, values, scoring)
 
-    def _accuracy(self, cut: Cut, classes: int) -> tuple[float, ...]:
+    def _accuracy(self, scene: Scene, cut: Cut) -> tuple[float, ...]:
         assert self._common is not None
         confusion = cut.plane.with_clean.overlap(self._common, cut.edges)
         if self._method.unordered:
             confusion = np.ascontiguousarray(confusion[:, best_match(confusion)])
         common = mean_overlap(confusion)[0], cut.plane.with_clean.explained_variance(cut.edges)
-        if cut.plane.with_mask is None:
-            return *common, math.nan, math.nan, math.nan
-        confusion = cut.plane.with_mask.overlap(_MASK_EDGES, cut.edges)
-        outside, inside = confusion[:, max(0, classes - self._measures.mask_class)]
-        sizes = outside + inside + confusion[1].sum()
-        return *common, float(2 * inside / sizes) if sizes else 1.0, *achievable_accuracy(confusion)
+        masked = cut.plane.with_mask
+        achievable = achievable_accuracy(masked.overlap(_MASK_EDGES, cut.edges)) if masked else (math.nan, math.nan)
+        return *common, *self._cartilage(scene, cut), *achievable
+
+    def _cartilage(self, scene: Scene, cut: Cut) -> tuple[float, ...]:
+        """The `CARTILAGE` columns. They cost more than all the others, and methods often agree on that one class."""
+        if (picking := self._measures.picking) is None:
+            return _NO_SCORES[: len(CARTILAGE)]
+        from segsweep.core.cartilage import Shape
+
+        image, labels = scene.image, label(cut.plane.pixels, cut.edges)
+        chosen = picking.chosen(labels, cut.source.pixels, image.mask)
+        identity = self._method.spatial and self._key, scene.condition.key, *cut.edges[chosen : chosen + 2].tolist()
+        if identity not in self._shared:
+            shape = Shape(picking.within(labels == chosen), image.spacing)
+            scores = [*shape.in_pixels, *shape.in_mm]
+            if image.mask is not None:
+                if "truth" not in self._shared:
+                    self._shared["truth"] = Shape(picking.within(image.mask), image.spacing)
+                truth = self._shared["truth"]
+                sizes = shape.in_pixels.area + truth.in_pixels.area
+                dice = 2 * np.count_nonzero(shape.mask & truth.mask) / sizes if sizes else 1.0
+                scores += [dice, shape.surface.hd95(truth.surface), *shape.errors(truth)]
+            self._shared[identity] = (*scores, *_NO_SCORES)[: len(CARTILAGE)]
+        return self._shared[identity]  # type: ignore[no-any-return]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from segsweep.core.cartilage import Picking
 from segsweep.core.images.discovery import Source
 from segsweep.core.images.loading import Image
 from segsweep.core.images.survey import Entry, image_key
@@ -26,4 +27,4 @@ def rehearse_everything() -> None:
     image, content = Image(pixels, "", "", None, mask), content_key(pixels)
     entry = Entry("", "", Source(Path(), ""), 0, content, image_key(image, content), pixels.size)
     variants = [Variant(arm, 3, arm.key) for arm in read_arms(document)]
-    Block([entry], read_conditions(document, 0, 1), variants, Measures(Scoring(), 1, "sample"), 0).run([image])
+    Block([entry], read_conditions(document, 0, 1), variants, Measures(Scoring(), Picking(), "sample"), 0).run([image])

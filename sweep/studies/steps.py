@@ -29,6 +29,7 @@ class Step:
     entries: Sequence[Entry]
     arguments: tuple[Any, ...]
     islands: int = 0
+    gpu: bool = False
 
     @property
     def slices(self) -> list[Slice]:
@@ -46,8 +47,8 @@ class Step:
 
 
 def packed(arrays: Mapping[str, Any]) -> bytes:
-    # Maps of labels shrink a hundredfold; features hardly do, and take long to try.
-    save = np.savez if any(np.asarray(array).dtype == np.float16 for array in arrays.values()) else np.savez_compressed
+    # Maps of labels shrink a hundredfold; features and weights hardly do, and take long to try.
+    save = np.savez if "rows" in arrays or "fc.bias" in arrays else np.savez_compressed
     save(buffer := io.BytesIO(), **arrays)
     return buffer.getvalue()
 

@@ -1,7 +1,7 @@
 """[D]'s study: pipelines are trained on some patients and scored on others, then trained for `predict`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -113,7 +113,7 @@ class Tumour:
 
 class _Run:
     def __init__(self, study: Tumour, session: Session, catalogue: Catalogue) -> None:
-        self.study, self.spec, self.catalogue, self.entries = study, study.spec, catalogue, catalogue.entries
+        self.study, self.spec, self.entries = study, study.spec, catalogue.entries
         self.session, self.steps, self.folds = session, Steps(session), study.folds(catalogue.entries)
         self.swarm = swarm_of(self.spec.mdpso)[0]
         self.clustered = "gabor_mdpso_forest" in self.spec.pipelines
@@ -175,11 +175,12 @@ class _Run:
         }
         tried = [training for candidates in trials.values() for training in candidates]
         kinds = self.clustered + 2 * self.filtered + ("context_boosting" in spec.pipelines)
-        judged = len(spec.pipelines) * sum(len(fold.test) for fold in self.folds)
+        ranking = self.folds[0].validation if spec.split else []  # so that the test cases choose no model
+        judged = len(spec.pipelines) * (len(ranking) + sum(len(fold.test) for fold in self.folds))
         self.session.expect(count * kinds + judged + sum(len(training.judged) for training in tried))
         self.extract()
         self.judge(tried)
-        scores = {training: self.scores(training).groupby("subject").dice.mean().mean() for training in tried}
+        scores = {training: self.mean_dice(training) for training in tried}
         final = {}
         for pipeline in spec.pipelines:
             for at, fold in enumerate(self.folds):
@@ -188,7 +189,10 @@ class _Run:
                     max(candidates, key=scores.__getitem__).learner if candidates else self.study.learners(pipeline)[0]
                 )
                 final[pipeline, at] = self.training(pipeline, learner, fold.training, fold.test)
-        self.judge(list(final.values()), saved := [final[pipeline, len(self.folds) - 1] for pipeline in spec.pipelines])
+        saved = [final[pipeline, len(self.folds) - 1] for pipeline in spec.pipelines]
+        self.judge([replace(training, judged=[*training.judged, *ranking]) for training in final.values()], saved)
+        ranked = [replace(training, judged=ranking) for training in saved if ranking]
+        validated = {training.pipeline: self.mean_dice(training) for training in ranked}
         tuning = [
             {"pipeline": pipeline, "fold": at, **settings_of(training.learner), "validation_dice": scores[training]}
             for (pipeline, at), candidates in trials.items()
@@ -198,9 +202,7 @@ class _Run:
             [self.scores(training).assign(fold=at) for (_, at), training in final.items() if training.judged]
         )
         models = [Model.of(load_arrays(self.session.folder, f"models/{training.pipeline}.npz")) for training in saved]
-        self.steps.publish(
-            tumour_tables(tested, self.cluster_scores(), models, pd.DataFrame(tuning), spec, self.catalogue)
-        )
+        self.steps.publish(tumour_tables(tested, self.cluster_scores(), models, pd.DataFrame(tuning), spec, validated))
 
     def extract(self) -> None:
         spec, first, second = self.spec, dict[int, Callable[[], Step]](), dict[int, Callable[[], Step]]()
@@ -264,7 +266,12 @@ class _Run:
         unsaved = [
             t for t in saved if kept.get(t.pipeline) != t.key or not (folder.path / f"models/{t.pipeline}.npz").exists()
         ]
-        due = [t for t in trainings if t in unsaved or not all(self.steps.has(key_of(t.key, e.key)) for e in t.judged)]
+        due = [
+            t
+            for t in trainings
+            if t.key in {each.key for each in unsaved}
+            or not all(self.steps.has(key_of(t.key, e.key)) for e in t.judged)
+        ]
         data = lru_cache(1)(lambda training: self.session.pool.share(self.training_data(training)))
         model = lru_cache(1)(lambda training: self.session.pool.share(self.model(training)))
 
@@ -299,6 +306,9 @@ class _Run:
         frame = self._rows(training.judged, (key_of(training.key, entry.key) for entry in training.judged))
         frame.insert(0, "pipeline", training.pipeline)
         return frame
+
+    def mean_dice(self, training: Training) -> float:
+        return float(self.scores(training).groupby("subject").dice.mean().mean())
 
     def cluster_scores(self) -> pd.DataFrame:
         return self._rows(self.entries, map(self.cluster_key, self.entries)) if self.clustered else pd.DataFrame()

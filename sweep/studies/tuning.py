@@ -25,7 +25,7 @@ from segsweep.core.keys import key_of
 from segsweep.core.methods import make_method
 from segsweep.core.objectives import Additive
 from segsweep.core.settings import checked, reject_others, settings_of
-from segsweep.sweep.analysis.measures import MEASURES
+from segsweep.sweep.analysis.measures import MEASURES, SHAPES
 from segsweep.sweep.session import Estimate, Session
 from segsweep.sweep.spec.axes import Arm, method_entry
 from segsweep.sweep.spec.document import Document, as_list, axis
@@ -80,10 +80,16 @@ class Tuning(Robustness):
 
     def _checked_metric(self, given: str | None) -> str:
         exact = isinstance(self._default.method.objective, Additive)
-        metric: str = checked("metric", given or ("gap" if exact else "fitness"), Literal[tuple(MEASURES)])
+        metric: str = checked(
+            "metric",
+            given or ("gap" if exact else "fitness"),
+            Literal[tuple(name for name in MEASURES if name not in SHAPES)],
+        )
         if MEASURES[metric].stability and not any(condition.model for condition in self.spec.conditions):
             raise InputError(f"{metric} compares noisy results with clean ones. Add a `noise` section.", "metric")
-        if metric in ("truth_dice", "asa_dice") and not all(source.mask for source in self.listing.sources):
+        if metric.startswith(("truth", "asa")) | metric.endswith("_error") and not all(
+            source.mask for source in self.listing.sources
+        ):
             raise InputError(f"{metric} needs a mask for every image. Add `masks`.", "metric")
         if metric == "gap" and not exact:
             raise InputError("this objective has no exact optimum to measure a gap from. Use fitness.", "metric")

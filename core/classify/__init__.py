@@ -1,0 +1,1 @@
+"""Classifying images, after [C] and [A]: regions of interest, features and classifiers."""
