@@ -3,7 +3,6 @@
 import json
 import os
 import resource
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -57,6 +56,9 @@ def build(scratch: Path) -> Path:
                 twin = twin.set_column(twin.schema.get_field_index(name), name, column)
             writer.add(twin)
             plan = images[0].set_column(0, "image_key", pc.bit_wise_xor(images[0]["image_key"], salt))
+            plan = plan.set_column(
+                4, "image", pa.array([f"copy {copy} of {name}" for name in plan["image"].to_pylist()])
+            )
             images.append(plan.set_column(1, "image_id", pc.add(plan["image_id"], copy * REAL_IMAGES)))
         plan = pa.concat_tables(images)
         writer.write_table("plan/images", plan.set_column(2, "subject_id", pc.divide(plan["image_id"], 20)))
@@ -102,6 +104,4 @@ if __name__ == "__main__":
         store = build(Path(scratch))
         size = sum((store / part.name).stat().st_size for part in Folder(store).parts())
         header = ["Page", "Seconds to open", "Seconds for each change of filter", "Peak MB so far"]
-        if os.environ.get("KEEP"):
-            shutil.copytree(store, os.environ["KEEP"])
         bench.show(f"Dashboard pages on 10 million cells ({size / 1e6:.0f} MB), server side", header, visits(store))

@@ -8,7 +8,8 @@ import numpy as np
 from benchmarks import bench, peers
 from segsweep.core import add_noise
 from segsweep.core.histogram import Histogram
-from segsweep.core.methods import Task, gap_between, make_method
+from segsweep.core.method_names import make_method
+from segsweep.core.methods import Task, gap_between
 from segsweep.core.objectives import Kapur
 from segsweep.core.registry import OPTIMIZERS
 

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import skfuzzy
 from skimage.feature import graycomatrix, graycoprops
+from skimage.restoration import denoise_nl_means
 
 from benchmarks import bench, peers
-from segsweep.core import segment
+from segsweep.core import add_noise, segment
 from segsweep.core.arrays import Pixels
 from segsweep.core.classify.texture import quantised, texture
 from segsweep.core.clustering import first_centres
+from segsweep.core.denoising import denoised
 from segsweep.core.histogram import Histogram
 from segsweep.core.noises import degrade, make_noise
 from segsweep.core.ssim import Reference, canvas
@@ -75,6 +77,16 @@ def rows(pixels: Pixels) -> Iterator[list[object]]:
     assert abs(ours() - theirs()) < 1e-3
     yield row("SSIM", "OpenCV", ours, theirs)
     yield fuzzy_c_means(pixels)
+    for noise in ("rician", "salt_pepper"):
+        image = add_noise(pixels, noise)
+        small = partial(denoise_nl_means, image.astype(np.float32), patch_size=5, patch_distance=6, h=10)
+        yield row(
+            f"`filter: auto` on {noise}",
+            "scikit-image's fast non-local means, 5x5 in 13x13",
+            partial(denoised, image),
+            small,
+            5,
+        )
     yield texture_features(np.ascontiguousarray(pixels[168:232, 168:232]))
 
 

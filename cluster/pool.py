@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -61,13 +62,18 @@ _T = TypeVar("_T")
 _U = TypeVar("_U", bound=Unit)
 
 
+@cache
+def _settle() -> None:
+    """numba's many lasting objects would make each full collection take a tenth of a second."""
+    gc.freeze()
+
+
 @ray.remote(max_retries=3)
 def _run(unit: Unit, placement: Placement, *fetched: dict[Slice, Image]) -> Any:
     restore_home()
     images = {item: image for part in fetched for item, image in part.items()}
     result = unit.run([images[item] for item in unit.slices], placement)
-    if not gc.get_freeze_count():
-        gc.freeze()  # numba's many lasting objects would make each full collection take a tenth of a second
+    _settle()
     return result
 
 

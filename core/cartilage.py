@@ -108,7 +108,7 @@ class Shape:
     def _skeleton(self) -> Array:
         from skimage.morphology import skeletonize
 
-        return skeletonize(self._cropped)  # type: ignore[no-any-return, no-untyped-call, unused-ignore]
+        return skeletonize(self._cropped)  # type: ignore[no-any-return]
 
     @cached_property
     def _edge(self) -> Array:

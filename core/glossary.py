@@ -4,8 +4,9 @@ import dataclasses
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from segsweep.core.classify.models import CLASSIFIERS
+from segsweep.core.filters import Steps
 from segsweep.core.islands import Migration
-from segsweep.core.methods import method_classes
+from segsweep.core.method_names import method_classes
 from segsweep.core.registry import NOISES, OBJECTIVES, OPTIMIZERS, is_plugin
 from segsweep.core.settings import annotations
 
@@ -50,6 +51,7 @@ def glossary() -> dict[str, dict[str, Term]]:
         "Methods without search": {name: term for name, term in methods.items() if name not in (*OPTIMIZERS, "mdpso")},
         "Optimisers": {name: methods[name] for name in (*OPTIMIZERS, "mdpso")},
         "Settings of every optimiser": shared,
+        "Settings of every method": {"spatial steps": _term(Steps)},
         "Objectives": {name: _term(cls) for name, cls in OBJECTIVES.items()},
         "Classifiers": {name: _term(cls) for name, cls in CLASSIFIERS.items()},
         "Noises": {name: _term(cls) for name, cls in NOISES.items()},

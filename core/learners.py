@@ -167,4 +167,4 @@ class Boosting:
         return Trees.joined(grown)
 
     def probability(self, trees: Trees, rows: Floats) -> Doubles:
-        return np.reciprocal(1 + np.exp(-trees.sums(rows)))
+        return np.reciprocal(1 + np.exp(-trees.sums(rows)))  # type: ignore[no-any-return]

@@ -71,7 +71,8 @@ def _nearest(columns: Array, starts: Array, places: Array, spacing: Doubles, fou
         row, column, least = places[at, 0], places[at, 1], math.inf
         for begin, stop, step in ((max(row, first), last + 1, 1), (min(row - 1, last), first - 1, -1)):
             for other in range(begin, stop, step):
-                if (down := ((other - row) * spacing[0]) ** 2) >= least:
+                down = ((other - row) * spacing[0]) ** 2
+                if down >= least:
                     break
                 across = 2**30
                 for target in range(starts[other], starts[other + 1]):

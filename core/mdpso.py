@@ -152,10 +152,12 @@ def _rough_means(cloud: Cloud, count: int, rng: np.random.Generator) -> Floats:
 
 
 def ordered_labels(cloud: Cloud, owners: Integers, candidate: Floats) -> tuple[Pixels, int]:
-    """Labels by rising mean of the first channel, and their count. Background takes the label 0 too."""
-    used, labels = np.unique(cloud.labels(cloud.centroids(candidate)), return_inverse=True)
+    """Labels by rising mean of the first channel, and how many centroids were chosen; some may have no point.
+
+    Background takes the label 0 too."""
+    _, labels = np.unique(cloud.labels(cloud.centroids(candidate)), return_inverse=True)
     means = np.bincount(labels, cloud.points[:, cloud.axes] * cloud.mass) / np.bincount(labels, cloud.mass)
-    return np.append(means.argsort(kind="stable").argsort()[labels], 0).astype(np.uint8)[owners], len(used)
+    return np.append(means.argsort(kind="stable").argsort()[labels], 0).astype(np.uint8)[owners], int(candidate[0])
 
 
 def supervoxels(channels: Array, count: int, compactness: float) -> Integers:

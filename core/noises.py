@@ -1,4 +1,4 @@
-"""The four noises of [A] and [B], as MATLAB's `imnoise` defines them.
+"""The four noises of [A] and [B], as MATLAB's `imnoise` defines them, and two artefacts of MRI.
 
 Each works on x = g / 255, clips to [0, 1] and rounds to 8 bits.
 """
@@ -7,12 +7,12 @@ import math
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Ge, Le
 
-from segsweep.core.arrays import Floats, Pixels, frozen
+from segsweep.core.arrays import Doubles, Floats, Pixels, frozen
 from segsweep.core.histogram import as_pixels
 from segsweep.core.kernel import kernel
 from segsweep.core.registry import NOISES, noise
@@ -73,6 +73,38 @@ class Rician:
         return 255 * math.sqrt(self.variance), 0.0
 
 
+@noise("bias_field")
+@dataclass(frozen=True)
+class BiasField:
+    """x exp(strength f), where f is a random quadratic surface that spans -1 to 1."""
+
+    strength: Annotated[float, Ge(0), Le(3)] = 0.3
+
+    def __call__(self, x: Doubles, rng: np.random.Generator) -> Doubles:
+        rows, columns = np.ix_(*(np.linspace(-1, 1, size) for size in x.shape))
+        a, b, c, d, e = rng.uniform(-1, 1, 5)
+        field = rows * (a + b * rows) + columns * (c + d * columns + e * rows)
+        return x * np.exp(self.strength * (2 * (field - field.min()) / (np.ptp(field) or 1) - 1))  # type: ignore[no-any-return]
+
+
+@noise("ghosting")
+@dataclass(frozen=True)
+class Ghosting:
+    """Periodic motion along the phase-encoding `axis` (0 is down), of `amplitude` pixels and `cycles` cycles a scan.
+
+    Each line of k-space sees the object shifted by another amount, which leaves faint copies `cycles` pixels apart.
+    """
+
+    amplitude: Annotated[float, Ge(0), Le(100)] = 2.0
+    cycles: Annotated[float, Ge(1), Le(4096)] = 32.0
+    axis: Literal[0, 1] = 0
+
+    def __call__(self, x: Doubles, rng: np.random.Generator) -> Doubles:
+        lines = np.expand_dims(np.fft.fftfreq(x.shape[self.axis]), 1 - self.axis)
+        shifts = self.amplitude * np.sin(2 * np.pi * (self.cycles * lines + rng.random()))
+        return np.abs(np.fft.ifft(np.fft.fft(x, axis=self.axis) * np.exp(-2j * np.pi * lines * shifts), axis=self.axis))
+
+
 class Noisy(NamedTuple):
     pixels: Pixels
     clipped: float  # the share of pixels that fell outside 0..255
@@ -87,7 +119,7 @@ def make_noise(name: str, settings: dict[str, Any]) -> Any:
 def degrade(pixels: Pixels, model: Any, seed: int) -> Noisy:
     """Apply a noise from `make_noise`."""
     if callable(model):
-        return _degrade_by_plugin(pixels, model, seed)
+        return _degrade_in_numpy(pixels, model, seed)
     noisy = np.empty(padded(pixels.size), np.uint8)
     noisy[: pixels.size] = pixels.ravel()
     scratch = np.empty(_CHUNK, np.uint32), np.empty((2, _CHUNK), np.float32)
@@ -101,7 +133,7 @@ def add_noise(pixels: Pixels, noise: str, *, seed: int = 0, **settings: Any) -> 
     return degrade(as_pixels(pixels), make_noise(noise, settings), checked("seed", seed, Seed)).pixels
 
 
-def _degrade_by_plugin(pixels: Pixels, model: Any, seed: int) -> Noisy:
+def _degrade_in_numpy(pixels: Pixels, model: Any, seed: int) -> Noisy:
     rng, planes = np.random.default_rng(seed), pixels.reshape(-1, *pixels.shape[-2:])
     levels = np.rint(255 * np.array([model(plane / 255, rng) for plane in planes], float))
     if levels.shape != planes.shape or np.isnan(levels).any():

@@ -9,7 +9,8 @@ import numpy as np
 from segsweep.core.arrays import Pixels
 from segsweep.core.errors import InputError
 from segsweep.core.histogram import Histogram, as_pixels
-from segsweep.core.methods import Task, gap_between, make_method
+from segsweep.core.method_names import make_method
+from segsweep.core.methods import Task, gap_between
 from segsweep.core.settings import Regions, Seed, checked
 
 
@@ -41,14 +42,16 @@ def segment(
     if channel_axis is not None and not resolved.unordered:
         raise InputError(f"{method} takes one channel. Pick one, or use mdpso.")
     channels = pixels[None] if channel_axis is None else np.moveaxis(pixels, channel_axis, 0)
+    channels = resolved.steps.filtered(channels)
     histogram, regions = Histogram.of(channels[0]), checked("regions", regions, Regions)
     if reason := histogram.shortfall(regions):
         raise InputError(f"{reason}. Ask for fewer regions.", "regions")
+    histogram = resolved.steps.fitted(channels[0], histogram, regions)
     [fit] = resolved.fit([Task(histogram, regions, checked("seed", seed, Seed), channels=channels)])
     gap = gap_between(fit.fitness, resolved.optimum(histogram, regions))
     return Segmentation(
-        labels=resolved.labels(pixels, fit),
-        thresholds=() if fit.clusters else tuple(fit.edges[1:-1].tolist()),
+        labels=resolved.labels(channels[0], fit),
+        thresholds=() if fit.labels is not None else tuple(fit.edges[1:-1].tolist()),
         fitness=fit.fitness,
         gap=None if math.isnan(gap) else gap,
         evaluations=fit.evaluations or 0,

@@ -19,7 +19,8 @@ import numpy as np
 from segsweep.core.arrays import Doubles, Floats
 from segsweep.core.encodings import HistogramTerrain
 from segsweep.core.histogram import Histogram
-from segsweep.core.methods import Task, make_method
+from segsweep.core.method_names import make_method
+from segsweep.core.methods import Task
 from segsweep.core.objectives import Kapur
 from segsweep.core.phantoms import knee_phantom
 from segsweep.core.problem import Budget, Problem, Terrain

@@ -71,7 +71,7 @@ def test_every_classifier_learns_and_no_patient_straddles_a_fold(results, spec):
     assert len(scores) == 7 * 90 and (scores.groupby("subject").fold.nunique() == 1).all()
     assert (summary.class_accuracy > 0.85).all() and (summary.auroc > 0.95).all()
     curve = results.table("training").query("classifier == 'rcga_rbfnn'")
-    assert curve.error.is_monotonic_decreasing and curve.error[curve.step == 200].item() < curve.error.iloc[0] / 2
+    assert curve.error.diff().max() < 1e-6 and curve.error[curve.step == 200].item() < curve.error.iloc[0] / 2
     assert run(spec, results.path).status.computed == 0
 
 

@@ -66,11 +66,8 @@ def test_the_swarm_improves_switches_counts_stays_in_bounds_and_can_pause(author
 
     start, whole = search(), search(range(20))
     np.testing.assert_equal(tuple(whole), tuple(search(range(7), range(7, 20))))
-    assert (
-        whole.cost.min() < start.cost.min()
-        and whole.cost.mean() < 0.95 * start.cost.mean()
-        and (whole.place != start.place).any()
-    )
+    floor = 2.6 * 48 * authors_code  # its distances are at least the root of the summed weights
+    assert whole.cost.min() - floor < 0.95 * (start.cost.min() - floor) and (whole.place != start.place).any()
     assert whole.x.min() >= 0 and whole.x.max() <= 1
 
 

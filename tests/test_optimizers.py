@@ -6,7 +6,7 @@ from segsweep.core import load_plugin, segment
 from segsweep.core.encodings import HistogramTerrain
 from segsweep.core.histogram import Histogram
 from segsweep.core.islands import Migration, _migrate
-from segsweep.core.methods import make_method
+from segsweep.core.method_names import make_method
 from segsweep.core.objectives import Kapur
 from segsweep.core.optimizers.fuzzy_swarm import FuzzySwarm, adjust, controller
 from segsweep.core.optimizers.population import Population

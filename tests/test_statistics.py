@@ -34,7 +34,7 @@ def results(spec, private_ray, tmp_path_factory):
 @pytest.fixture(scope="module")
 def exported(results, tmp_path_factory):
     export(results.snapshot, "cells", path := tmp_path_factory.mktemp("csv") / "cells.csv")
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path)
 
 
 def by_unit(cells, metric, unit="subject"):

@@ -19,7 +19,8 @@ from segsweep.core.islands import Placement, local
 from segsweep.core.keys import content_key, key_of
 from segsweep.core.learners import Boosting, Forest
 from segsweep.core.masks import box_of
-from segsweep.core.methods import CloudMethod, make_method
+from segsweep.core.method_names import make_method
+from segsweep.core.methods import CloudMethod
 from segsweep.core.settings import build, settings_of
 from segsweep.core.trees import Trees
 
@@ -47,9 +48,7 @@ class Working:
             [(0, -size % step) for size, step in zip(values.shape, self.factors, strict=True)],
         )
         for axis, step in enumerate(self.factors):
-            values = sum(
-                values[(slice(None),) * axis + (slice(start, None, step),)] for start in range(step)
-            ) / np.float32(step)
+            values = np.mean([values[(slice(None),) * axis + (slice(at, None, step),)] for at in range(step)], axis=0)
         return values
 
     @cached_property

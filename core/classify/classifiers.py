@@ -12,6 +12,7 @@ from segsweep.core.arrays import Array, Doubles, Integers
 from segsweep.core.classify import rbf
 from segsweep.core.classify.texture import GLCM, PAPER, TEXTURE
 from segsweep.core.islands import Archipelago, Migration
+from segsweep.core.keys import key_of
 from segsweep.core.learners import Forest
 from segsweep.core.optimizers.real_genetic import RealGenetic
 from segsweep.core.problem import Budget
@@ -55,7 +56,7 @@ class OnFeatures:
         raise NotImplementedError
 
     def _standardised(self, model: Arrays, rows: Doubles) -> Doubles:
-        return np.clip((rows[:, model["columns"]] - model["mean"]) / model["scale"], -_FARTHEST, _FARTHEST)  # type: ignore[no-any-return]
+        return np.clip((rows[:, model["columns"]] - model["mean"]) / model["scale"], -_FARTHEST, _FARTHEST)
 
     def fit(self, rows: Doubles, labels: Integers, classes: int, seed: int) -> Arrays:
         """The scaling, and the slope that turns outputs into probabilities, come from these rows alone."""
@@ -80,9 +81,13 @@ class OnFeatures:
 
 @dataclass(frozen=True)
 class RcgaNetwork(OnFeatures):
-    """[C]'s RBF network, trained by `rcga`, then by `gradient_steps` of back-propagation."""
+    """[C]'s RBF network, trained by `rcga`, then by `gradient_steps` of back-propagation.
+
+    One search is at the mercy of its seed, so the outputs of several `networks` are averaged. [C] has one.
+    """
 
     hidden: Units = 3
+    networks: Annotated[int, Ge(1), Le(100)] = 5
     population: Size = 50
     iterations: Count = 200
     islands: Annotated[int, Ge(1), Le(64)] = 1
@@ -93,20 +98,23 @@ class RcgaNetwork(OnFeatures):
 
     def learn(self, rows: Doubles, targets: Doubles, seed: int) -> Arrays:
         network = rbf.Network(rows.astype(np.float32), targets.astype(np.float32), self.hidden)
+        trained = [self._train(network, key_of(seed, number)) for number in range(self.networks)]
+        *parameters, curves = map(np.array, zip(*trained, strict=True))
+        return dict(zip(("centres", "widths", "weights", "biases"), parameters, strict=True), curve=curves.mean(axis=0))
+
+    def _train(self, network: rbf.Network, seed: int) -> list[Array]:
         archipelago = Archipelago((self.optimizer(),), Budget(self.iterations), Migration(self.islands))
         archipelago.run([search := archipelago.settle(network, seed, traced=True)])
-        best = {
-            mark.iteration: min(m.cost for m in search.history if m.iteration == mark.iteration)
-            for mark in search.history
-        }
+        best: dict[int, float] = {}
+        for mark in search.history:
+            best[mark.iteration] = min(mark.cost, best.get(mark.iteration, mark.cost))
         parameters, errors = network.descend(
             network.decode(search.winner.best.clip(0, 1).astype(float)), self.gradient_steps
         )
-        curve = [*best.items(), *enumerate(errors, self.iterations + 1)]
-        return dict(zip(("centres", "widths", "weights", "biases"), parameters, strict=True), curve=np.array(curve))
+        return [*parameters, np.array([*best.items(), *enumerate(errors, self.iterations + 1)])]
 
     def outputs(self, model: Arrays, rows: Doubles) -> Array:
-        return rbf.outputs(rows, model["centres"], model["widths"], model["weights"], model["biases"])
+        return rbf.outputs(rows, model["centres"], model["widths"], model["weights"], model["biases"]).mean(axis=0)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -133,7 +141,7 @@ class LinearSvm(OnFeatures):
         }
 
     def outputs(self, model: Arrays, rows: Doubles) -> Array:
-        return rows @ model["weights"] + model["biases"]  # type: ignore[no-any-return]
+        return rows @ model["weights"] + model["biases"]
 
 
 @dataclass(frozen=True)

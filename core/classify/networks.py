@@ -63,7 +63,7 @@ class ResNet:
         path = base / Path(self.weights).expanduser()
         try:
             local = path / "model.safetensors" if path.is_dir() else path
-            return load_file(local if path.exists() else hf_hub_download(self.weights, "model.safetensors"))
+            return load_file(local if path.exists() else hf_hub_download(self.weights, "model.safetensors"))  # type: ignore[no-any-return]
         except Exception as error:
             cause = str(error).partition("\n")[0][:200]
             raise InputError(

@@ -24,7 +24,7 @@ def _smoothed(mask: Array) -> Array:
 
 def _largest(mask: Array) -> Array:
     parts, count = ndimage.label(mask)
-    return parts == 1 + np.bincount(parts.ravel())[1:].argmax() if count else mask  # type: ignore[no-any-return]
+    return parts == 1 + np.bincount(parts.ravel())[1:].argmax() if count else mask
 
 
 def lungs(hounsfield: Array, spacing: float) -> Array:

@@ -22,7 +22,7 @@ def quantised(pixels: Pixels, region: Array, bins: int = 32) -> Pixels:
     inside = pixels[region]
     low, high = int(inside.min()), int(inside.max())
     table = np.clip((np.arange(256) - low) * bins // max(high - low, 1) + 1, 1, bins).astype(np.uint8)
-    return table.take(pixels) * region  # type: ignore[no-any-return]
+    return table.take(pixels) * region
 
 
 def texture(levels: Pixels) -> Doubles:

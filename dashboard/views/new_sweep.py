@@ -8,7 +8,7 @@ import streamlit as st
 import yaml
 
 from segsweep.core.errors import InputError
-from segsweep.core.methods import method_classes
+from segsweep.core.method_names import method_classes
 from segsweep.core.registry import OPTIMIZERS
 from segsweep.dashboard import widgets
 from segsweep.sweep import background

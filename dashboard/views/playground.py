@@ -13,10 +13,11 @@ import streamlit as st
 from segsweep.core import add_noise, compare, segment
 from segsweep.core.arrays import Pixels
 from segsweep.core.cartilage import Picking, Shape
+from segsweep.core.filters import COSTS
 from segsweep.core.images.formats import Scan
 from segsweep.core.images.volumes import load_volume, write_labels
 from segsweep.core.locations import from_uri, stamp
-from segsweep.core.methods import method_classes
+from segsweep.core.method_names import method_classes
 from segsweep.core.phantoms import knee_phantom
 from segsweep.core.registry import NOISES, OPTIMIZERS
 from segsweep.core.settings import MAX_REGIONS, settings_of
@@ -56,7 +57,7 @@ def choose_scan() -> Scan:
 
 
 def choose_settings(method: str) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = {"filter": st.selectbox("Filter", list(COSTS))}
     if method in OPTIMIZERS:
         settings["encoding"] = st.selectbox("Encoding", ["thresholds", "fuzzy", "centroids"])
         with st.container(horizontal=True):

@@ -1,10 +1,14 @@
 """A metric against the noise level, by method, by regions or by one setting."""
 
+from collections.abc import Callable
+from functools import partial
+
 import streamlit as st
 
 from segsweep.dashboard import widgets
 from segsweep.sweep.analysis import figures, means
 from segsweep.sweep.analysis.charts import Chart
+from segsweep.sweep.analysis.measures import MEASURES
 from segsweep.sweep.analysis.search_figures import settings_by_method
 from segsweep.sweep.analysis.snapshot import Snapshot, Table
 
@@ -25,21 +29,23 @@ def families(snapshot: Snapshot) -> dict[str, dict[str, list[str]]]:
     return found
 
 
-def chosen_curves(snapshot: Snapshot) -> tuple[str, Chart]:
+def chosen_curves(snapshot: Snapshot) -> tuple[str, Callable[[str], Chart]]:
     swept = families(snapshot)
     with st.container(horizontal=True):
         metric = widgets.choose_metric([*snapshot.measures, *snapshot.shape_measures, "gap", "seconds"])
         by = st.selectbox("Lines by", ["method", "regions", *swept], key="by")
         if by == "regions":
-            return metric, figures.curves_by_regions(
-                snapshot, metric, st.selectbox("Method", snapshot.names, key="method")
+            return metric, partial(
+                figures.curves_by_regions, snapshot, method=st.selectbox("Method", snapshot.names, key="method")
             )
         regions = widgets.choose_regions(snapshot)
         if by in swept:
             first = st.selectbox("Other settings as in", list(swept[by]), key="family")
-            return metric, figures.curves_by_method(snapshot, metric, regions, swept[by][first], f"by-{by}")
+            return metric, partial(
+                figures.curves_by_method, snapshot, regions=regions, methods=swept[by][first], name=f"by-{by}"
+            )
     methods = st.multiselect("Methods", snapshot.names, placeholder="All methods", key="methods")
-    return metric, figures.curves_by_method(snapshot, metric, regions, methods)
+    return metric, partial(figures.curves_by_method, snapshot, regions=regions, methods=methods)
 
 
 def draw(snapshot: Snapshot) -> None:
@@ -47,8 +53,11 @@ def draw(snapshot: Snapshot) -> None:
         st.info("This is a tuning study. Its history and importances are under **Search**.")
         return
     if snapshot.noisy:
-        metric, chart = chosen_curves(snapshot)
-        widgets.show_chart(chart, "The first curves appear once every method has some cells.")
+        metric, curves = chosen_curves(snapshot)
+        widgets.show_chart(curves(metric), "The first curves appear once every method has some cells.")
+        if MEASURES[metric].stability:
+            st.markdown("A useless map can be stable too. These are the same cells against one common reference:")
+            widgets.show_chart(curves("reference_dice"))
     else:
         st.info("This sweep has no noise, so it has no curves. Add a `noise` section to its spec.")
         metric = widgets.choose_metric([*snapshot.measures, *snapshot.shape_measures, "gap", "seconds"])

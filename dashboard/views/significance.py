@@ -30,7 +30,9 @@ def draw(snapshot: Snapshot) -> None:
     declared, sweep = snapshot.statistics(), snapshot.folder.path
     usual = [snapshot.names[number] for number in baselines_of(snapshot, declared)]
     with st.container(horizontal=True):
-        metric = widgets.choose_metric(tested_metrics(snapshot, declared), "tested")
+        metric = widgets.choose_metric(
+            sorted(tested_metrics(snapshot, declared), key="reference_dice".__ne__), "tested"
+        )
         baselines = st.multiselect("Baselines", snapshot.names, usual, key=f"baselines {sweep}")
         units = ["subject", "slice"]
         unit = st.radio("Unit", units, units.index(declared.unit), horizontal=True, key=f"unit {sweep}")

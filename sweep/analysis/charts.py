@@ -21,6 +21,7 @@ METHOD_COLOURS = {
     "fcm": "#999933",
     "rcga": "#882255",
     "otsu_banded": "#DDCC77",
+    "constant": "#BBBBBB",
 }
 SPARE_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#117733", "#88CCEE", "#661100", "#EE7733", "#6699CC")
 INK = "#333333"

@@ -13,8 +13,8 @@ from segsweep.core.brain.cases import CasePreparation
 from segsweep.core.cartilage import Picking, Shape
 from segsweep.core.classify.samples import SamplePreparation
 from segsweep.core.errors import InputError
-from segsweep.core.fuzzy import aggregate_labels
-from segsweep.core.histogram import label
+from segsweep.core.filters import Steps
+from segsweep.core.histogram import Histogram
 from segsweep.core.images.discovery import Source
 from segsweep.core.images.loading import Image, Preparation
 from segsweep.core.images.survey import image_key
@@ -22,6 +22,9 @@ from segsweep.core.keys import content_key
 from segsweep.core.locations import from_uri
 from segsweep.core.masks import boundary
 from segsweep.core.mdpso import MultiSwarm, ordered_labels
+from segsweep.core.method_names import make_method
+from segsweep.core.methods import Fit, Task, labels_of
+from segsweep.core.metrics import identity_edges
 from segsweep.core.noises import make_noise
 from segsweep.core.registry import NOISES
 from segsweep.core.settings import annotations, build
@@ -98,12 +101,19 @@ def rebuild(snapshot: Snapshot, image_id: int, condition_id: int, regions: int) 
 
 def _labels(channels: Pixels, cell: Any) -> Pixels:
     settings = json.loads(cell.setting)
-    if cell.name == "mdpso":
+    channels = (steps := build(Steps, settings)).filtered(channels)
+    if cell.name == "constant":
+        [fit] = make_method("constant", {}).fit([Task(Histogram.of(channels), cell.regions, 0, channels=channels)])
+    elif cell.name == "mdpso":
         cloud, owners = build(MultiSwarm, settings).cloud(channels / np.float32(255), cell.regions)
-        return ordered_labels(cloud, owners, np.array(cell.vertices, np.float32))[0]
-    if settings.get("aggregate"):
-        return aggregate_labels(channels[0], np.array(cell.vertices))
-    return label(channels[0], np.array([0, *cell.thresholds, LEVELS], np.int64))
+        fit = Fit(
+            identity_edges(cell.regions),
+            0,
+            labels=ordered_labels(cloud, owners, np.array(cell.vertices, np.float32))[0],
+        )
+    else:
+        fit = Fit(np.array([0, *cell.thresholds, LEVELS], np.int64), 0, vertices=cell.vertices)
+    return labels_of(channels[0], fit, bool(settings.get("aggregate")), steps)
 
 
 def coloured(labels: Pixels, regions: int, mask: Pixels | None = None) -> Pixels:
@@ -160,7 +170,9 @@ def histogram(pixels: Pixels, thresholds: Mapping[str, tuple[Sequence[int], Look
         x = [place for cut in cuts for place in (*[cut - 0.5] * 6, np.nan)]
         series.append(Series("line", name, x * 2, [*np.geomspace(1, height, 6), np.nan] * 2 * len(cuts), look))
     panel = Panel("", series, Axis("Grey level", limits=(-1, LEVELS)), Axis("Pixels", log=True))
-    return Chart("histogram", "The histogram that the methods saw, with their thresholds.", [panel], 1, 260)
+    return Chart(
+        "histogram", "The image's histogram before any filter, with each method's thresholds.", [panel], 1, 260
+    )
 
 
 def cell_histogram(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str]) -> Chart:

@@ -102,7 +102,13 @@ def summary(snapshot: Snapshot, metrics: Sequence[str] | str = ()) -> Table:
     frames = {metric: describe(snapshot, metric, pooled=True) for metric in _metrics(snapshot, metrics)}
     unit, over = snapshot.descriptive_unit, "all noises and levels" if snapshot.noisy else "the clean images"
     caption = f"Means over {unit}s, each first averaged over {over}. {_STABILITY * snapshot.noisy}"
-    return Table(_side_by_side(frames, "mean"), f"{caption.strip()} {snapshot.basis(unit)}")
+    frame = _side_by_side(frames, "mean")
+    if "reference_dice" in frame:  # stability alone would put a constant map first
+        frame.insert(
+            2, "rank", frame.groupby("regions").reference_dice.rank(method="min", ascending=False).astype("Int64")
+        )
+        caption += " The rank is by reference_dice: agreement with exact Otsu on the clean, unfiltered image."
+    return Table(frame, f"{' '.join(caption.split())} {snapshot.basis(unit)}")
 
 
 @remembered

@@ -32,7 +32,7 @@ class Section(NamedTuple):
 
 def _leading(snapshot: Snapshot) -> list[str]:
     """The metrics that lead: stability beside accuracy, so that neither is read alone."""
-    return [metric for metric in ("ssim", "dice", "reference_dice", "truth_dice") if metric in snapshot.measures]
+    return [metric for metric in ("reference_dice", "ssim", "dice", "truth_dice") if metric in snapshot.measures]
 
 
 def _study_sections(snapshot: Snapshot) -> Iterator[Section]:
@@ -121,13 +121,11 @@ def _report_sections(snapshot: Snapshot, images: bool) -> Iterator[Section]:
         leading, first = _leading(snapshot), snapshot.regions[0]
         charts = _curves(snapshot, snapshot.measures)
         if snapshot.noisy and len(snapshot.regions) > 1:
-            charts += [figures.curves_by_regions(snapshot, leading[0], name) for name in snapshot.names[:12]]
+            charts += [figures.curves_by_regions(snapshot, "ssim", name) for name in snapshot.names[:12]]
         for number, (_, group) in enumerate(snapshot.variants.groupby("method", sort=False), 1):
             if snapshot.noisy and 1 < group.variant.nunique() < len(snapshot.names):
                 charts.append(
-                    figures.curves_by_method(
-                        snapshot, leading[0], first, group.variant.tolist(), f"by-setting-{number}"
-                    )
+                    figures.curves_by_method(snapshot, "ssim", first, group.variant.tolist(), f"by-setting-{number}")
                 )
         yield Section(
             "Robustness",

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from segsweep.core.brain.pipelines import Model
+from segsweep.core.brain.pipelines import Model, Pipeline
 from segsweep.core.masks import MASK_METRICS
 from segsweep.sweep.analysis import paired
 from segsweep.sweep.analysis.snapshot import ENOUGH_UNITS, Table
@@ -66,7 +66,7 @@ def tumour_tables(
     models: Sequence[Model],
     tuning: pd.DataFrame,
     spec: TumourSpec,
-    validated: Mapping[str, float],
+    validated: Mapping[Pipeline, float],
 ) -> dict[str, Table]:
     listed, scores = scores, scores.assign(**{_ON_TUMOURS: scores.dice.where(scores.tumour_voxels > 0)})
     subjects = scores.groupby(["subject", "pipeline"])[[_ON_TUMOURS, *MASK_METRICS]].mean().unstack("pipeline")
@@ -123,7 +123,7 @@ def tumour_tables(
         bound = (clusters.clusters > spec.mdpso["max_clusters"] - spec.mdpso["cluster_step"]).mean()
         tables["clusters"] = Table(
             clusters,
-            f"The clusters that MDPSO filled; {bound:.0%} of cases are at its upper bound. ASA and "
+            f"The clusters that MDPSO chose; {bound:.0%} of cases are at its upper bound. ASA and "
             f"ASA-Dice are over the brain, and use the truth, so they are upper bounds.",
         )
     if len(tuning):

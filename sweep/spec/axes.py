@@ -8,7 +8,8 @@ from typing import Any
 
 from segsweep.core.errors import InputError
 from segsweep.core.keys import canonical, key_of
-from segsweep.core.methods import Method, make_method
+from segsweep.core.method_names import make_method
+from segsweep.core.methods import Method
 from segsweep.core.noises import make_noise
 from segsweep.core.registry import NOISES, version_of
 from segsweep.core.settings import checked, settings_of

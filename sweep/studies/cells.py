@@ -112,7 +112,7 @@ class Block:
             except Exception as error:  # from a plug-in
                 reason = f"the noise {condition.noise} raised {_described(error)}"
                 failures.append(Failure("failed", entry.name, reason, cells=len(self.variants)))
-        clean = next(iter(references.values())).plane.histogram
+        clean = next(iter(references.values())).plain.plane.histogram
         common = {k: Otsu().solve(clean, k) for k in {v.regions for v in self.variants} if not clean.shortfall(k)}
         errors = self._fit_all([*references.values(), *(scene for scene in scenes if scene.condition.model)], placement)
         shared: dict[Any, Any] = {}
@@ -153,7 +153,7 @@ class Block:
             for variant in self.variants:
                 usable = []
                 for scene in batch:
-                    if reason := scene.plane.histogram.shortfall(variant.regions):
+                    if reason := scene.view(variant.arm.method.steps).plane.histogram.shortfall(variant.regions):
                         scene.fits[variant.key] = reason
                     else:
                         usable.append(scene)
@@ -165,21 +165,23 @@ class Block:
                 except Exception as error:
                     errors[variant.key] = _described(error)
             for scene in batch:
-                scene.plane.histogram.forget()
+                for view in scene.views.values():
+                    view.plane.histogram.forget()
         return errors
 
-    def task(self, scene: Scene, histogram: Histogram, regions: int) -> Task:
+    def task(self, scene: Scene, variant: Variant) -> Task:
         first_clean = not scene.condition.model and scene.condition.repeat == 0
         traced = first_clean or scene.seed % _TRACE_ONE_IN == 0 or self.measures.convergence == "all"
-        return Task(histogram, regions, scene.seed, traced, scene.channels)
+        channels, plane = scene.view(steps := variant.arm.method.steps)
+        return Task(
+            steps.fitted(plane.pixels, plane.histogram, variant.regions), variant.regions, scene.seed, traced, channels
+        )
 
     def fit(self, scenes: list[Scene], variant: Variant, placement: Placement) -> None:
-        method = variant.arm.method
-        optima = [
-            method.optimum(scene.plane.histogram, variant.regions) for scene in scenes
-        ]  # builds the shared tables
+        method, tasks = variant.arm.method, [self.task(scene, variant) for scene in scenes]
+        optima = [method.optimum(task.histogram, variant.regions) for task in tasks]  # builds the shared tables
         started = time.perf_counter()
-        fits = method.fit([self.task(scene, scene.plane.histogram, variant.regions) for scene in scenes], placement)
+        fits = method.fit(tasks, placement)
         seconds = (time.perf_counter() - started) / len(scenes)
         for scene, fit, optimum in zip(scenes, fits, optima, strict=True):
             scene.fits[variant.key] = Fitted(fit, gap_between(fit.fitness, optimum), seconds)

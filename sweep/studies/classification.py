@@ -146,7 +146,7 @@ class Classification:
                 for key, chunk in zip(keys, chunks, strict=True)
             }
         )
-        bins = np.concatenate([steps[key]["bins"] for key in inputs.get(("features",), ())] or [[]])
+        bins = np.concatenate([steps[key]["bins"] for key in inputs.get(("features",), ())] or [np.empty(0)])
         session.record(
             Failure("note", entries[at].name, "its region has too few grey levels for texture")
             for at in np.flatnonzero(bins <= _FEW_BINS).tolist()

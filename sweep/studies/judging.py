@@ -38,7 +38,8 @@ class Judge:
             self._cut = clean.cut(method, self._own.fit)
             self._regions = len(self._cut.edges) - 1
             self._values = measures.scoring.values(self._regions, self._cut.class_means)
-            self._identity = key if method.spatial else self._cut.edges.tobytes()
+            self._source = key if method.spatial else method.steps.view  # names the plane that its edges cut
+            self._identity = self._source, self._cut.edges.tobytes()
 
     @cached_property
     def _reference(self) -> tuple[Reference, Pixels]:
@@ -67,12 +68,28 @@ class Judge:
         goal = self._method.objective
         history = [(*mark[:3], fitness_of(goal, mark.cost), mark.senders) for mark in fit.history] or None
         vertices = None if fit.vertices is None else fit.vertices.tolist()
-        return fit.evaluations or 0, scores, None if fit.clusters else fit.edges[1:-1].tolist(), vertices, history, None
+        return (
+            fit.evaluations or 0,
+            scores,
+            None if fit.labels is not None else fit.edges[1:-1].tolist(),
+            vertices,
+            history,
+            None,
+        )
+
+    def _joint(self, scene: Scene, cut: Cut) -> Joint:
+        """Of the planes under the clean and the noisy result."""
+        if self._method.spatial:
+            return Joint(self._cut.plane.pixels, cut.plane.pixels)
+        if self._method.steps.filter == "none":
+            return cut.plane.with_clean
+        if (identity := (self._source, scene.condition.key)) not in self._shared:
+            self._shared[identity] = Joint(self._cut.plane.pixels, cut.plane.pixels)
+        return self._shared[identity]  # type: ignore[no-any-return]
 
     def _stability(self, scene: Scene, cut: Cut) -> tuple[float, ...]:
         scoring, own = self._measures.scoring, self._cut
-        joint = Joint(own.plane.pixels, cut.plane.pixels) if self._method.spatial else cut.plane.with_clean
-        confusion = joint.overlap(own.edges, cut.edges)
+        confusion = self._joint(scene, cut).overlap(own.edges, cut.edges)
         painted = values = scoring.values(self._regions, cut.class_means)
         if self._method.unordered:
             order = best_match(confusion)
@@ -103,7 +120,7 @@ class Judge:
 
         image, labels = scene.image, label(cut.plane.pixels, cut.edges)
         chosen = picking.chosen(labels, cut.source.pixels, image.mask)
-        identity = self._method.spatial and self._key, scene.condition.key, *cut.edges[chosen : chosen + 2].tolist()
+        identity = self._source, scene.condition.key, *cut.edges[chosen : chosen + 2].tolist()
         if identity not in self._shared:
             shape = Shape(picking.within(labels == chosen), image.spacing)
             scores = [*shape.in_pixels, *shape.in_mm]

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from segsweep.core.arrays import Array
 from segsweep.core.errors import InputError
+from segsweep.core.filters import COSTS
 from segsweep.core.images.survey import Entry
 from segsweep.core.keys import canonical
 from segsweep.core.locations import as_uri
@@ -107,7 +108,7 @@ def _chunks(items: Sequence[_T], size: float) -> Iterator[Sequence[_T]]:
 def _team(variant: Variant) -> str:
     """Variants that may share a unit. A plug-in works alone, so that a crash in it takes no other cells."""
     method = variant.arm.method
-    return f"{method.name if method.has_plugin or method.unordered else ''}/{method.on_actors}"
+    return f"{method.name if method.has_plugin or method.unordered else ''}/{method.steps.view}/{method.on_actors}"
 
 
 def expected_seconds(variant: Variant, pixels: int) -> float:
@@ -115,7 +116,12 @@ def expected_seconds(variant: Variant, pixels: int) -> float:
     method = variant.arm.method
     search = method.evaluations * (variant.regions + 4) * (1e-7 if method.has_plugin else 1.2e-9)
     search *= pixels / 12 if method.unordered else 1
-    return 4e-5 + pixels * (8e-9 if method.spatial else 1e-9) + search + 2e-3 * method.on_actors
+    return (
+        4e-5
+        + pixels * ((8e-9 if method.spatial else 1e-9) + COSTS[method.steps.filter] / 3)
+        + search
+        + 2e-3 * method.on_actors
+    )
 
 
 class Planner:

@@ -7,7 +7,7 @@ from segsweep.core.images.discovery import Source
 from segsweep.core.images.loading import Image
 from segsweep.core.images.survey import Entry, image_key
 from segsweep.core.keys import content_key
-from segsweep.core.methods import method_classes
+from segsweep.core.method_names import method_classes
 from segsweep.core.metrics import Scoring
 from segsweep.core.phantoms import knee_phantom
 from segsweep.core.registry import NOISES
@@ -19,6 +19,7 @@ from segsweep.sweep.studies.cells import Block, Variant
 
 def rehearse_everything() -> None:
     extras = [
+        {"name": "otsu", "filter": ["auto", "impulse"]},
         {"name": "ga", "encoding": "centroids", "islands": 2},
         {"name": "pso", "encoding": "fuzzy", "aggregate": True},
     ]

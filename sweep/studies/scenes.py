@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segsweep.core.arrays import Doubles, Integers, Pixels, frozen
+from segsweep.core.filters import Steps
 from segsweep.core.histogram import Histogram
 from segsweep.core.images.loading import Image
 from segsweep.core.keys import key_of
@@ -55,6 +56,13 @@ class Cut(NamedTuple):
         return smallest, single if self.plane is self.source else math.nan
 
 
+class View(NamedTuple):
+    """A noisy image after a filter. `plane` is its first channel."""
+
+    channels: Pixels
+    plane: Plane
+
+
 def noisy_channels(image: Image, model: object, seed: int) -> Noisy:
     """All of an image's channels, stacked. The first gets the noise that it would get alone."""
     channels = image.pixels[None] if image.others is None else np.stack([image.pixels, *image.others])
@@ -68,12 +76,21 @@ class Scene:
         self.image, self.condition = image, condition
         # The method has no say in either seed, so comparisons are paired. 48 bits survive a spreadsheet.
         self.noise_seed, self.seed = (key_of(use, content, condition.key) >> 15 for use in ("noise", "search"))
-        self.channels, self.clipped = noisy_channels(image, condition.model, self.noise_seed)
-        self.plane = Plane(self.channels[0], image)
+        channels, self.clipped = noisy_channels(image, condition.model, self.noise_seed)
+        self.plain = View(channels, Plane(channels[0], image))
+        self.views = {Steps().view: self.plain}
         self.fits: dict[int, Fitted | str] = {}
 
+    def view(self, steps: Steps) -> View:
+        """A filtered image is made once, for all methods and region counts."""
+        if steps.view not in self.views:
+            channels = steps.filtered(self.plain.channels)
+            self.views[steps.view] = View(channels, Plane(channels[0], self.image))
+        return self.views[steps.view]
+
     def cut(self, method: Method, fit: Fit) -> Cut:
+        source = self.view(method.steps).plane
         if not method.spatial:
-            return Cut(self.plane, fit.edges, self.plane)
-        labels = Plane(method.labels(self.plane.pixels, fit), self.image)
-        return Cut(labels, identity_edges(len(fit.edges) - 1), self.plane)
+            return Cut(source, fit.edges, source)
+        labels = Plane(method.labels(source.pixels, fit), self.image)
+        return Cut(labels, identity_edges(len(fit.edges) - 1), source)

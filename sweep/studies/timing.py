@@ -54,9 +54,10 @@ class TimedBlock(Block):
         method = variant.arm.method
         for scene in scenes:
             wall, cpu = time.perf_counter(), time.thread_time()
-            histogram = Histogram.of(scene.plane.pixels)
-            [fit] = method.fit([Task(histogram, variant.regions, scene.seed, channels=scene.channels)], placement)
-            method.labels(scene.plane.pixels, fit)
+            channels = method.steps.filtered(scene.plain.channels)
+            histogram = method.steps.fitted(channels[0], Histogram.of(channels[0]), variant.regions)
+            [fit] = method.fit([Task(histogram, variant.regions, scene.seed, channels=channels)], placement)
+            method.labels(channels[0], fit)
             cpu, wall = time.thread_time() - cpu, time.perf_counter() - wall
             gap = gap_between(fit.fitness, method.optimum(histogram, variant.regions))
             scene.fits[variant.key] = Fitted(fit, gap, wall, cpu)

@@ -22,7 +22,7 @@ from optuna.trial import TrialState
 from segsweep.core.errors import InputError
 from segsweep.core.images.survey import Catalogue, Entry
 from segsweep.core.keys import key_of
-from segsweep.core.methods import make_method
+from segsweep.core.method_names import make_method
 from segsweep.core.objectives import Additive
 from segsweep.core.settings import checked, reject_others, settings_of
 from segsweep.sweep.analysis.measures import MEASURES, SHAPES

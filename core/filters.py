@@ -1,0 +1,140 @@
+"""The spatial steps that any method may take: a filter, a choice of pixels to fit, and a majority vote."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge, Gt, Le
+
+from segsweep.core.arrays import Array, Pixels, frozen
+from segsweep.core.errors import InputError
+from segsweep.core.histogram import Histogram
+
+_STRENGTHS = {"gaussian": 1.5, "median": 3, "tv": 1.5, "nlm": 0.8}
+COSTS = {
+    "none": 0,
+    "gaussian": 2e-8,
+    "median": 2e-7,
+    "impulse": 4e-8,
+    "tv": 6e-7,
+    "nlm": 1e-6,
+    "auto": 4e-8,
+}  # seconds a pixel
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`filter_strength` is the Gaussian's sigma (1.5), the median's width (3), or the weight of `tv` (1.5) or `nlm`
+    (0.8) in estimated noise deviations. `majority` is the width of a vote on the labels. `ignore_extremes` leaves 0 and
+    255 out of the fit, and `foreground` the background.
+    """
+
+    filter: Literal["none", "auto", "gaussian", "median", "impulse", "tv", "nlm"] = "none"
+    filter_strength: Annotated[float, Gt(0), Le(64)] | None = None
+    majority: Annotated[int, Ge(1), Le(63)] = 1
+    ignore_extremes: bool = False
+    foreground: bool = False
+
+    def __post_init__(self) -> None:
+        if self.filter_strength and self.filter not in _STRENGTHS:
+            raise InputError(
+                f"filter_strength goes with the filters {', '.join(_STRENGTHS)}. Remove it.", "filter_strength"
+            )
+        if self.majority % 2 == 0:
+            raise InputError(f"majority cannot be {self.majority}: a window's width is odd.", "majority")
+        if self.filter == "median" and (self.strength % 2 != 1 or self.strength > 15):
+            raise InputError("a median's width is odd, and at most 15.", "filter_strength")
+
+    @property
+    def strength(self) -> float:
+        return float(self.filter_strength or _STRENGTHS.get(self.filter, 0))
+
+    @cached_property
+    def view(self) -> tuple[str, float]:
+        """Equal for steps that give the same filtered image."""
+        return self.filter, self.strength
+
+    def settings(self) -> dict[str, object]:
+        """Those that are in use."""
+        chosen = {
+            "filter": self.filter != "none" and self.filter,
+            "filter_strength": self.strength,
+            "majority": self.majority > 1 and self.majority,
+        }
+        chosen |= {"ignore_extremes": self.ignore_extremes, "foreground": self.foreground}
+        return {name: value for name, value in chosen.items() if value}
+
+    def filtered(self, pixels: Pixels) -> Pixels:
+        """Slice by slice."""
+        if self.filter == "none":
+            return pixels
+        planes = [self._filter(frozen(plane)) for plane in pixels.reshape(-1, *pixels.shape[-2:])]
+        return frozen(np.array(planes, np.uint8).reshape(pixels.shape))
+
+    def _filter(self, plane: Pixels) -> Array:
+        from segsweep.core import denoising
+
+        if self.filter in ("auto", "impulse"):
+            return denoising.denoised(plane) if self.filter == "auto" else denoising.without_impulses(plane)
+        from scipy import ndimage
+
+        if self.filter == "median":
+            return ndimage.median_filter(plane, int(self.strength))  # type: ignore[no-any-return]
+        values = plane.astype(np.float32)
+        if self.filter == "gaussian":
+            return np.rint(ndimage.gaussian_filter(values, self.strength))  # type: ignore[no-any-return]
+        from skimage import restoration
+
+        sigma = max(denoising.noise_level(plane), 0.1)
+        if self.filter == "tv":
+            values = restoration.denoise_tv_chambolle(values, self.strength * sigma)
+        else:
+            values = restoration.denoise_nl_means(values, 5, 6, self.strength * sigma, sigma=sigma, preserve_range=True)
+        return np.rint(values.clip(0, 255)).reshape(plane.shape)  # type: ignore[no-any-return]
+
+    @property
+    def selects(self) -> bool:
+        return self.ignore_extremes or self.foreground
+
+    def fitted(self, pixels: Pixels, whole: Histogram, regions: int) -> Histogram:
+        """The histogram of the chosen pixels; `whole` where those have too few levels."""
+        if not self.selects:
+            return whole
+
+        def count() -> Histogram:
+            counts = (
+                np.bincount(pixels[foreground_of(pixels)], minlength=256) if self.foreground else whole.counts.copy()
+            )
+            counts[[0, -1]] *= not self.ignore_extremes
+            return Histogram(counts) if counts.any() else whole
+
+        chosen = whole.keep((self.ignore_extremes, self.foreground), count)
+        return whole if chosen.shortfall(regions) else chosen
+
+    def voted(self, labels: Pixels) -> Pixels:
+        """Each pixel takes the commonest label in its window. A tie keeps its own label, else the lowest."""
+        if self.majority == 1:
+            return labels
+        from scipy import ndimage
+
+        winners, most = np.zeros_like(labels), np.zeros(labels.shape, np.uint16)
+        for label in range(int(labels.max()) + 1):
+            votes = own = (labels == label).astype(np.uint16)
+            for axis in (-1, -2):
+                votes = ndimage.correlate1d(votes, np.ones(self.majority), axis, mode="nearest")
+            winners[(votes := 2 * votes + own) > most] = label
+            np.maximum(most, votes, out=most)
+        return winners
+
+
+def foreground_of(pixels: Pixels) -> Array:
+    """The body: what is clearly above the darkest tenth once smoothed, with its holes filled. Slice by slice."""
+    from scipy import ndimage
+
+    masks = []
+    for plane in pixels.reshape(-1, *pixels.shape[-2:]):
+        smooth = ndimage.gaussian_filter(plane.astype(np.float32), 3)
+        dark, bright = np.percentile(smooth, [10, 95])
+        masks.append(ndimage.binary_fill_holes(smooth > dark + 0.1 * (bright - dark)))
+    return np.reshape(masks, pixels.shape)
