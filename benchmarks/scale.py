@@ -4,29 +4,23 @@ import json
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import psutil
-import pyarrow as pa
 
 from benchmarks import bench
+from benchmarks.instant import Instant
 from benchmarks.whole_sweep import NOISE, REGIONS
 from segsweep.sweep import Results, run
-from segsweep.sweep.store.schema import CELLS
 from segsweep.sweep.studies import robustness
-from segsweep.sweep.studies.cells import Block, Outcome
 
 METHODS = ["otsu", "kmeans", "pso", "ga", "abc"]
 
 
 def workers(scratch: Path) -> None:
     spec = {
-        "images": bench.saved(bench.knees(60), scratch / "scans"),
+        "images": bench.saved(bench.knees(40), scratch / "scans"),
         "regions": REGIONS,
         "noise": NOISE,
         "methods": METHODS,
@@ -54,25 +48,6 @@ def memory(scratch: Path, scans: str, repeats: int) -> list[object]:
             peak = max(peak, process.memory_info().rss)
         time.sleep(0.02)
     return [Results(out).status.done, peak // 10**6]
-
-
-@cache
-def _filled(size: int) -> pa.Table:
-    rng = np.random.default_rng(size)
-    thresholds = pa.FixedSizeListArray.from_arrays(rng.integers(256, size=6 * size), 6)
-    made = {pa.float64(): lambda: rng.random(size), pa.int64(): lambda: rng.integers(1000, size=size)}
-    columns = {field.name: made[field.type]() if field.type in made else pa.nulls(size) for field in CELLS}
-    return pa.table({**columns, "thresholds": thresholds}).cast(CELLS)
-
-
-class Instant(Block):
-    """Returns full rows of random scores at once."""
-
-    def run(self, images: Sequence[Any], placement: Any = None) -> Outcome:
-        return Outcome(_filled(self.size), [], PRETENDED * self.size)
-
-
-PRETENDED = 1e-6
 
 
 def intake(scratch: Path, scans: str) -> None:

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import ray
-from ray.exceptions import RayError, RayTaskError, WorkerCrashedError
+from ray.exceptions import RayError, RaySystemError, RayTaskError, WorkerCrashedError
 
 from segsweep.cluster.connection import live_nodes, restore_home
 from segsweep.cluster.islands import ActorPlacement
@@ -204,7 +204,7 @@ def _abandon(flying: dict[Any, _Attempt]) -> None:
 def _is_outage(error: RayError) -> bool:
     """Whether the cluster failed, and not the unit."""
     cause = error.cause if isinstance(error, RayTaskError) else error
-    return isinstance(cause, RayError | PlacementError) and not isinstance(cause, WorkerCrashedError)
+    return isinstance(cause, RayError | PlacementError) and not isinstance(cause, WorkerCrashedError | RaySystemError)
 
 
 def _unit_error(error: RayError) -> UnitError:

@@ -189,11 +189,9 @@ def test_pretrained_weights_come_from_a_folder_and_must_fit(tmp_path):
         networks.GoogLeNet(epochs=1).fit(pictures, labels, 2, 0, start)
 
 
-def test_rcga_rbfnn_on_real_nodules(data, tmp_path):
-    spec = {
-        "study": "classification",
-        "images": str(data / "lung/lidc_nodules"),
-        "subject": "([0-9a-f]+)__",
-        "classifiers": "rcga_rbfnn",
-    }
-    assert run(spec, tmp_path).table("summary").auroc[0] >= 0.88
+def test_real_nodules_are_told_from_other_candidates(data, tmp_path):
+    listed = pd.read_csv((folder := data / "lung/luna16_patches") / "labels.csv")
+    manifest = {"image": f"{folder}/" + listed.file, "label": listed.nodule, "subject": listed.block}
+    pd.DataFrame(manifest).to_csv(tmp_path / "list.csv")
+    spec = {"study": "classification", "images": str(tmp_path / "list.csv"), "classifiers": "forest"}
+    assert run(spec, tmp_path / "out").table("summary").auroc[0] >= 0.9

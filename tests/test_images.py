@@ -1,6 +1,8 @@
 import shutil
+import zlib
 
 import nibabel
+import nrrd
 import numpy as np
 import pydicom
 import pytest
@@ -72,6 +74,51 @@ def test_a_volume_is_cut_along_its_thick_axis_and_blank_slices_are_skipped(tmp_p
     assert [image.name.rpartition("/")[2] for image in images] == ["v.nii.gz#0", "v.nii.gz#2"]
     assert images[0].spacing == pytest.approx((0.4, 0.5)) and images[0].subject == images[1].subject
     np.testing.assert_array_equal(images[0].pixels, WINDOWED)
+
+
+@pytest.mark.parametrize("name", ["v.hdr", "pair.hdr", "v.nrrd", "v.nhdr", "v.mha", "v.mhd"])
+def test_other_volume_formats_equal_nifti(tmp_path, name):
+    voxels, steps, path = np.stack([STORED.T, STORED], axis=2)[:50], np.diag([0.5, 0.25, 3]), tmp_path / "scans" / name
+    affine = np.diag([-0.5, -0.25, 3, 1]) + np.outer([-7, 0, 0, 0], [0, 0, 0, 1])
+    nibabel.Nifti1Image(voxels, affine).to_filename(tmp_path / "v.nii")
+    path.parent.mkdir()
+    if name.endswith(".hdr"):
+        (nibabel.Nifti1Pair if name == "pair.hdr" else nibabel.AnalyzeImage)(voxels, affine).to_filename(path)
+    elif ".n" in name:
+        nrrd.write(
+            str(path),
+            voxels,
+            {"space": "left-posterior-superior", "space directions": steps, "space origin": [7, 0, 0]},
+        )
+    else:
+        header = (
+            "ObjectType = Image\nNDims = 3\nDimSize = 50 64 2\nElementSpacing = 0.5 0.25 3\nOffset = 7 0 "
+            "0\nElementType = MET_SHORT\n"
+        )
+        if name == "v.mha":
+            path.write_bytes(
+                f"{header}CompressedData = True\nElementDataFile = LOCAL\n".encode()
+                + zlib.compress(voxels.tobytes("F"))
+            )
+        else:
+            path.write_text(f"{header}BinaryDataByteOrderMSB = True\nElementDataFile = v.raw\n")
+            path.with_suffix(".raw").write_bytes(voxels.astype(">i2").tobytes("F"))
+    found, expected = load_volume(path.parent), load_volume(tmp_path / "v.nii")
+    np.testing.assert_equal((found.values, found.spacing), (expected.values, expected.spacing))
+    assert name == "v.hdr" or np.allclose(found.affine, affine)  # Analyze has no orientation
+
+
+def test_a_real_nrrd_equals_its_library(data):
+    path = next((data / "reference/pyradiomics").rglob("brain1_image.nrrd"))
+    np.testing.assert_array_equal(load_volume(path).values, nrrd.read(str(path))[0].T)
+
+
+def test_a_header_that_promises_too_much_is_refused_unread(tmp_path):
+    (tmp_path / "huge.mha").write_text(
+        "ObjectType = Image\nDimSize = 90000 90000 9\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
+    with pytest.raises(InputError, match="past the limit"):
+        only(tmp_path / "huge.mha")
 
 
 def test_series_are_ordered_by_position_and_patients_named_by_path(tmp_path):

@@ -6,7 +6,9 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -144,6 +146,24 @@ def test_a_killed_job_shows_as_interrupted_and_local_cells_go_up_with_the_next(c
     cli("submit", spec, "--out", "out", "--upload")
     cli("job", "pull", "out", "--follow")
     assert_same_cells(tmp_path / "out", clean)
+
+
+def test_the_dashboard_submits_to_a_cluster(head, scans, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", Path(head["HOME"], ".ray/auth_token").read_text().strip())
+    script = f"""
+from pages import opened
+import pytest
+app = opened({str(tmp_path)!r}, "new_sweep", pytest.MonkeyPatch())
+fields = {{field.label: field for field in app.text_input}}
+fields["Images"].set_value({str(scans)!r})
+fields["Cluster"].set_value({head["RAY_API_SERVER_ADDRESS"]!r}).run()
+next(button for button in app.button if button.label == "Start").click().run()
+assert not app.exception and not app.error, [each.value for each in (*app.exception, *app.error)]
+"""
+    # In a process of its own, because Ray reads its token once.
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT / "tests", check=True)
+    wait_for(lambda: Results(tmp_path / "sweep").status.state == "finished")
+    assert len(Results(tmp_path / "sweep").table()) == 1680 and (tmp_path / "sweep/.job.json").exists()
 
 
 def test_an_upload_may_be_past_the_package_limit(cli, tmp_path):

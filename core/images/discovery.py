@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segsweep.core.errors import InputError
-from segsweep.core.images.formats import SUFFIXES, format_of
+from segsweep.core.images.formats import FORMATS, SUFFIXES, VOXEL_SUFFIXES, format_of
 from segsweep.core.images.manifests import is_manifest, read_rows
 from segsweep.core.locations import in_bucket, locate
 
@@ -32,7 +32,10 @@ class Source(NamedTuple):
 
     @property
     def files(self) -> tuple[Path | None, ...]:
-        return self.path, self.mask, *self.channels
+        named = self.path, self.mask, *self.channels
+        return *named, *(
+            path.with_suffix(suffix) for path in named if path for suffix in VOXEL_SUFFIXES.get(path.suffix.lower(), ())
+        )
 
 
 class Listing(NamedTuple):
@@ -91,7 +94,7 @@ def _list_entry(entry: str, base: Path, setting: str) -> Listing:
     files = sorted({file for match in matches for file in _walk(match, set())}, key=_natural)
     scans = [_source(file, root) for file in files if _is_scan(file)]
     if not scans:
-        raise InputError(f"'{entry}' holds no DICOM, NIfTI, PNG, JPEG or TIFF file. Check the path.", setting)
+        raise InputError(f"'{entry}' holds no scan. Check the path; the formats are {FORMATS}.", setting)
     return Listing(scans, len(files) - len(scans))
 
 
@@ -145,7 +148,9 @@ def subject_of(source: Source, pattern: str) -> str:
 
 def _stem(source: Source) -> list[str]:
     name = source.name.lower()
-    return name.removesuffix(next((suffix for suffix in SUFFIXES if name.endswith(suffix)), "")).split("/")[1:]
+    return name.removesuffix(next((suffix for suffix in (*SUFFIXES, ".hdr") if name.endswith(suffix)), "")).split("/")[
+        1:
+    ]
 
 
 def _match_masks(sources: list[Source], masks: list[Source]) -> list[Source]:

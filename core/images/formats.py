@@ -3,7 +3,7 @@
 import gzip
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +17,24 @@ from segsweep.core.images.window import Window, apply_window
 
 MAX_SLICE_PIXELS = 8192 * 8192
 MAX_FILE_PIXELS = 2**30
-SUFFIXES = (".nii.gz", ".nii", ".dcm", ".dicom", ".ima", ".png", ".jpg", ".jpeg", ".tif", ".tiff")
+SUFFIXES = (
+    ".nii.gz",
+    ".nii",
+    ".dcm",
+    ".dicom",
+    ".ima",
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".tif",
+    ".tiff",
+    ".nrrd",
+    ".nhdr",
+    ".mha",
+    ".mhd",
+)
+FORMATS = "DICOM, NIfTI, Analyze, NRRD, MetaImage, PNG, JPEG and TIFF"
+VOXEL_SUFFIXES = {".hdr": (".img",), ".nhdr": (".raw", ".raw.gz"), ".mhd": (".raw", ".zraw")}  # beside a header
 _PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LUMA = np.array([0.299, 0.587, 0.114])
 
@@ -64,9 +81,16 @@ class Scan:
 
 
 def format_of(path: Path) -> str | None:
-    """`dicom`, `nifti`, `picture`, or None for any other file."""
+    """Its kind, or None for a file that is no scan."""
     with path.open("rb") as file:
-        return None if path.name.upper() == "DICOMDIR" else _sniff(file)
+        return None if path.name.upper() == "DICOMDIR" or _holds_voxels(path) else _sniff(file)
+
+
+def _holds_voxels(path: Path) -> bool:
+    """Whether it is the data of a header beside it, whose first bytes might look like anything."""
+    return any(
+        path.suffix.lower() in own and path.with_suffix(header).exists() for header, own in VOXEL_SUFFIXES.items()
+    )
 
 
 def _unzipped(file: IO[bytes]) -> Any:
@@ -82,9 +106,13 @@ def _sniff(file: IO[bytes]) -> str | None:
         return "dicom"
     if head.startswith(_PICTURES):
         return "picture"
+    if head.startswith((b"NRRD", b"ObjectType", b"NDims")):
+        return "nrrd" if head.startswith(b"NRRD") else "metaimage"
     head = _unzipped(file).read(352)
     if head[344:348] == b"n+1\0" or head[4:8] == b"n+2\0":
         return "nifti"
+    if head.startswith((b"\x5c\1\0\0", b"\0\0\1\x5c")):  # its size, 348
+        return "pair"
     return "dicom" if head.startswith((b"\x08\0", b"\x02\0")) and head[3] == 0 else None  # no preamble
 
 
@@ -106,9 +134,11 @@ def read_scan(path: Path) -> Scan | None:
     with _reading(path), path.open("rb") as file:
         kind = _sniff(file)
         if kind is None:
-            raise ValueError("it is not a DICOM, NIfTI, PNG, JPEG or TIFF image")
+            raise ValueError(f"it is none of {FORMATS}")
         file.seek(0)
-        return {"dicom": _read_dicom, "nifti": _read_nifti, "picture": _read_picture}[kind](file)
+        if kind in ("dicom", "picture"):
+            return _read_dicom(file) if kind == "dicom" else _read_picture(file)
+        return _read_grid(kind, file, path)
 
 
 def read_membership(path: Path) -> Membership | None:
@@ -125,7 +155,9 @@ def read_membership(path: Path) -> Membership | None:
 def read_grid(path: Path) -> tuple[tuple[int, ...], Doubles]:
     """A NIfTI file's shape, with at least three axes, and its affine, from the header alone."""
     with _reading(path), path.open("rb") as file:
-        image = _open_nifti(file)
+        from segsweep.core.images.grids import open_nifti
+
+        image = open_nifti(_unzipped(file))
         return (*(*image.shape, 1, 1)[:3], *(size for size in image.shape[3:] if size > 1)), image.affine
 
 
@@ -153,26 +185,33 @@ def _read_picture(file: IO[bytes]) -> Scan:
     return Scan(np.stack(frames))
 
 
-def _open_nifti(file: IO[bytes]) -> Any:
-    import nibabel
+def _read_grid(kind: str, file: IO[bytes], path: Path) -> Scan:
+    from segsweep.core.images import grids
 
-    stream = _unzipped(file)
-    cls = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
-    return cls.from_file_map(cls.make_file_map({"image": stream}), mmap=False)
+    def guard(shape: Sequence[int]) -> None:
+        _check_size(math.prod(sorted(shape)[:-2]), *sorted([1, *shape])[-2:])
+
+    if kind == "pair":
+        with path.with_suffix(".IMG" if path.suffix.isupper() else ".img").open("rb") as voxels:
+            return _sliced(grids.open_pair(file, voxels))
+    if kind == "nifti":
+        return _sliced(grids.open_nifti(_unzipped(file)))
+    return _sliced((grids.open_nrrd if kind == "nrrd" else grids.open_metaimage)(file, path, guard))
 
 
-def _read_nifti(file: IO[bytes]) -> Scan:
-    image = _open_nifti(file)
+def _sliced(image: Any) -> Scan:
+    header = image.header
+    modern = hasattr(header, "get_dim_info")  # Analyze's is not
     shape = (*image.shape, 1, 1)[:3]
-    zooms = [float(zoom) for zoom in (*image.header.get_zooms(), 0, 0)[:3]]
-    across = _acquisition_axis(shape, zooms, image.header.get_dim_info()[2])
+    zooms = [float(zoom) for zoom in (*header.get_zooms(), 0, 0)[:3]]
+    across = _acquisition_axis(shape, zooms, header.get_dim_info()[2] if modern else None)
     axes = (across, *(axis for axis in (2, 1, 0) if axis != across))
     _check_size(math.prod(image.shape[3:]) * shape[across], shape[axes[1]], shape[axes[2]])
     values = np.asanyarray(image.dataobj)
     if values.dtype.names:
         values = _grey(np.stack([values[name] for name in values.dtype.names], axis=-1))
     values = (np.abs(values) if values.dtype.kind == "c" else values).reshape((*shape, -1), order="F")
-    scale = {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
+    scale = {"meter": 1000, "micron": 0.001}.get(header.get_xyzt_units()[0], 1) if modern else 1
     return Scan(
         values.transpose(3, *axes).reshape(-1, shape[axes[1]], shape[axes[2]]),
         spacing=(zooms[axes[1]] * scale, zooms[axes[2]] * scale),

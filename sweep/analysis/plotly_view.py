@@ -91,7 +91,11 @@ def figure(chart: Chart) -> dict[str, Any]:
     rows, columns = chart.shape
     pictures = all(panel.picture is not None for panel in chart.panels)
     slanted = any(panel.x.ticks for panel in chart.panels)
-    gap, across = (36, 0.01) if pictures else (150 if slanted else 95, 0.17 / columns)
+    gap, across = (
+        (36, 0.01)
+        if pictures
+        else (150 if slanted else 95, (0.5 if any(panel.y.ticks for panel in chart.panels) else 0.24) / columns)
+    )
     height = rows * (chart.panel_height + gap) - gap
     data: list[dict[str, Any]] = []
     titles, listed = [], set()

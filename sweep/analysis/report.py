@@ -157,7 +157,9 @@ def _report_sections(snapshot: Snapshot, images: bool) -> Iterator[Section]:
     yield Section("Failures and notes", tables=["failures"])
 
 
-def _page(snapshot: Snapshot, sections: Sequence[Section], figure_format: str | None) -> tuple[bytes, dict[str, Table]]:
+def _page(
+    snapshot: Snapshot, sections: Sequence[Section], figure_format: str | None, linked: bool = False
+) -> tuple[bytes, dict[str, Table]]:
     tables = {name: table(snapshot, name) for section in sections for name in section.tables}
     tables = {name: content for name, content in tables.items() if not content.frame.empty}
     plotly = find_spec("plotly")
@@ -171,6 +173,7 @@ def _page(snapshot: Snapshot, sections: Sequence[Section], figure_format: str | 
         "tables": tables,
         "rows": _PAGE_ROWS,
         "latex_rows": ROW_LIMITS[".tex"],
+        "linked": linked,
         "figure_format": figure_format,
         "paragraph": methods_paragraph(snapshot),
         "papers": PAPERS,
@@ -187,17 +190,15 @@ def write_summary(folder: Folder) -> None:
         file.write(_page(snapshot, [*sections, Section("Failures and notes", tables=["failures"])], None)[0])
 
 
-def write_report(snapshot: Snapshot, out: Path, figure_format: str = "svg", images: bool = True) -> Path:
+def write_report(snapshot: Snapshot, out: Path, figure_format: str | None = "svg", images: bool = True) -> Path:
     """Write `out`/index.html with its tables, figures and methods paragraph, and return that page's path."""
-    from segsweep.sweep.analysis.print_view import render
-
     index = out / "index.html"
     if not snapshot.has_results:
         raise InputError(f"{snapshot.folder.path} has no results yet. Wait for its run, or see its table `failures`.")
     if out.is_file() or (index.exists() and _GENERATOR.encode() not in index.read_bytes()[:500]):
         raise InputError(f"{index if out.is_dir() else out} is not a segsweep report. Give --out another folder.")
     sections = list(_report_sections(snapshot, images))
-    page, tables = _page(snapshot, sections, figure_format)
+    page, tables = _page(snapshot, sections, figure_format, True)
     paragraph = methods_paragraph(snapshot)
     files = {
         "index.html": page,
@@ -207,8 +208,10 @@ def write_report(snapshot: Snapshot, out: Path, figure_format: str = "svg", imag
     for name, content in tables.items():
         suffixes = [suffix for suffix in (".csv", ".tex") if len(content.frame) <= ROW_LIMITS[suffix]]
         files |= {f"tables/{name}{suffix}": table_bytes(content, suffix) for suffix in suffixes}
-    for chart in (chart for section in sections for chart in section.charts if chart.panels):
-        files[f"figures/{chart.name}.{figure_format}"] = render(chart, figure_format)
+    for chart in (chart for section in sections for chart in section.charts if chart.panels and figure_format):
+        from segsweep.sweep.analysis.print_view import render
+
+        files[f"figures/{chart.name}.{figure_format}"] = render(chart, str(figure_format))
     for stale in out.glob("figures/label-maps-*"):  # --no-images must leave no scan behind
         stale.unlink()
     for name, data in files.items():

@@ -107,6 +107,8 @@ def significance(snapshot: Snapshot, /, **options: Any) -> Table:
         f"covers all {frame.p.notna().sum()} tests, at alpha {statistics.alpha:g}; a tie is no proof of "
         f"equality.{_power_note(snapshot, statistics, frame)}"
     )
+    if "reference_dice" in set(frame.metric):
+        caption += " The reference of reference_dice is Otsu's, so it favours methods that share Otsu's objective."
     return Table(frame, f"{caption} {snapshot.basis(statistics.unit)}")
 
 

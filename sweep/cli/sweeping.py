@@ -34,7 +34,7 @@ def demo(out: Annotated[Path, Option(help="The folder to write.")] = Path("segsw
     from segsweep.sweep.demo import write_demo
 
     results = _conduct(write_demo(out), out, cpus, "local")
-    print(f"Full report: {write_report(results.snapshot, out / 'report')}")
+    print(f"Full report: {write_report(results.snapshot, out / 'report', figure_format=None)}")
     print(f"Explore it:  segsweep dashboard {shlex.quote(str(out))}")
 
 
