@@ -1,10 +1,11 @@
 """What a study is, and what the controller lends it: the store, the scans and, once needed, the cluster."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -42,21 +43,29 @@ class Estimate(NamedTuple):
         return f"{self.cells:,} {self.noun} on {self.images:,} images{stored}. {left}"
 
 
-class Study(Protocol):
+class Study(ABC):
+    """Its `spec` has the `listing` of its scans, their `preparation`, and `resolved()`."""
+
     name: str
+    spec: Any
 
     @property
-    def listing(self) -> Listing: ...
+    def listing(self) -> Listing:
+        return self.spec.listing  # type: ignore[no-any-return]
 
     @property
-    def preparation(self) -> Preparation: ...
+    def preparation(self) -> Preparation:
+        return self.spec.preparation  # type: ignore[no-any-return]
 
     def resolved(self) -> dict[str, Any]:
         """Its spec with every default filled in."""
+        return dict(self.spec.resolved())
 
+    @abstractmethod
     def estimate(self, catalogue: Catalogue, folder: Folder | None) -> Estimate:
         """The work that is left, timed on a sample in this process."""
 
+    @abstractmethod
     def conduct(self, session: "Session", catalogue: Catalogue) -> None:
         """Plan units, have the session compute them, and store what follows from them."""
 

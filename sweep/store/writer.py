@@ -11,7 +11,7 @@ from segsweep.sweep.store.folder import MIRROR, Folder, Part
 from segsweep.sweep.store.schema import CARTILAGE, CELLS, KEYS, SCORES
 
 _FLUSH_SECONDS = 1.0
-_FLUSH_ROWS = 200_000
+_FLUSH_ROWS = 150_000
 _MERGE_COUNT = 16
 _SMALL_ROWS = 100_000
 _STEADY = (*CARTILAGE, "asa", "asa_dice", "clusters", "single_level_classes", "clipped", "cpu_seconds")
@@ -87,7 +87,9 @@ class Writer:
             "column_encoding": _ENCODINGS,
             "write_statistics": list(KEYS),
         }
-        self.write_table(part.name.removesuffix(".parquet"), cells, compression="zstd", **options)
+        self.write_table(
+            part.name.removesuffix(".parquet"), cells, compression="lz4", **options
+        )  # zstd halves the intake
 
     def write_table(self, name: str, table: pa.Table, **options: Any) -> None:
         with self.folder.replacing(f"{name}.parquet") as file:

@@ -14,13 +14,12 @@ from segsweep.core.classify.models import Classifier, Trained, inputs_of, view_o
 from segsweep.core.classify.networks import ResNet
 from segsweep.core.classify.texture import quantised
 from segsweep.core.errors import InputError
-from segsweep.core.images.discovery import Listing
-from segsweep.core.images.loading import Image, Preparation
+from segsweep.core.images.loading import Image
 from segsweep.core.images.survey import Catalogue, Entry, Failure
 from segsweep.core.keys import content_key, key_of
 from segsweep.core.settings import settings_of
 from segsweep.sweep.analysis.classification_tables import classification_tables
-from segsweep.sweep.session import Estimate, Session
+from segsweep.sweep.session import Estimate, Session, Study
 from segsweep.sweep.spec.classification import LEAVE_ONE_OUT, ClassificationSpec, Contender
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.store.folder import Folder
@@ -69,22 +68,12 @@ def _groups(entries: Sequence[Entry]) -> Integers:
     return csgraph.connected_components(links, directed=False)[1][subjects]  # type: ignore[no-any-return]
 
 
-class Classification:
+class Classification(Study):
     name = "classification"
+    spec: ClassificationSpec
 
     def __init__(self, document: Document) -> None:
         self.spec, self._document = ClassificationSpec.read(document), document
-
-    @property
-    def listing(self) -> Listing:
-        return self.spec.listing
-
-    @property
-    def preparation(self) -> Preparation:
-        return self.spec.preparation
-
-    def resolved(self) -> dict[str, Any]:
-        return self.spec.resolved()
 
     def _labels(self, entries: Sequence[Entry]) -> Integers:
         labels = np.array([self.spec.classes.index(str(entry.source.label)) for entry in entries])

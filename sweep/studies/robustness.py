@@ -1,11 +1,7 @@
 """The main study: every method x region count x noise level on every image."""
 
-from typing import Any
-
-from segsweep.core.images.discovery import Listing
-from segsweep.core.images.loading import Preparation
 from segsweep.core.images.survey import Catalogue, Entry
-from segsweep.sweep.session import Estimate, Session
+from segsweep.sweep.session import Estimate, Session, Study
 from segsweep.sweep.spec.axes import Arm
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.spec.grid import GridSpec
@@ -17,8 +13,9 @@ _SAMPLE_SECONDS = 0.5
 _BYTES_PER_CELL = 85
 
 
-class Robustness:
+class Robustness(Study):
     name = "robustness"
+    spec: GridSpec
     unit = Block
 
     def __init__(self, document: Document, *sections: str, repeats: int = 1) -> None:
@@ -26,17 +23,6 @@ class Robustness:
         with document.at():
             files = [Entry("", "", source, 0, 0, 0, 0) for source in self.listing.sources]
             Grid(files, self.spec.conditions, self.variants(self.spec.arms)).check_size()
-
-    @property
-    def listing(self) -> Listing:
-        return self.spec.listing
-
-    @property
-    def preparation(self) -> Preparation:
-        return self.spec.preparation
-
-    def resolved(self) -> dict[str, Any]:
-        return self.spec.resolved()
 
     def variants(self, arms: list[Arm]) -> list[Variant]:
         spec = self.spec

@@ -12,15 +12,13 @@ from segsweep.core.arrays import Doubles, Integers, Pixels
 from segsweep.core.brain import gabor
 from segsweep.core.brain.pipelines import Model, Pipeline, Recipe, swarm_of
 from segsweep.core.errors import InputError
-from segsweep.core.images.discovery import Listing
-from segsweep.core.images.loading import Preparation
 from segsweep.core.images.survey import Catalogue, Entry
 from segsweep.core.keys import key_of
 from segsweep.core.learners import Boosting, Forest
 from segsweep.core.settings import settings_of
 from segsweep.core.trees import Trees, bin_edges, binned
 from segsweep.sweep.analysis.tumour_tables import tumour_tables
-from segsweep.sweep.session import Estimate, Session
+from segsweep.sweep.session import Estimate, Session, Study
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.spec.tumour import TumourSpec
 from segsweep.sweep.store.folder import Folder
@@ -51,22 +49,12 @@ class Training:
     key: int
 
 
-class Tumour:
+class Tumour(Study):
     name = "tumour"
+    spec: TumourSpec
 
     def __init__(self, document: Document) -> None:
         self.spec, self._document = TumourSpec.read(document), document
-
-    @property
-    def listing(self) -> Listing:
-        return self.spec.listing
-
-    @property
-    def preparation(self) -> Preparation:
-        return self.spec.preparation
-
-    def resolved(self) -> dict[str, Any]:
-        return self.spec.resolved()
 
     def folds(self, entries: list[Entry]) -> list[Fold]:
         spec, subjects = self.spec, shuffled([entry.subject for entry in entries], self.spec.seed)
