@@ -35,14 +35,14 @@ class NumpyFitness:
         total += term
         for channel in np.flatnonzero(weights[2:]) + 2:
             np.subtract(self.columns[channel], centroids[:, channel, None], out=term)
-            np.exp(np.square(term, out=term), out=term)
+            np.expm1(np.square(term, out=term), out=term)
             term *= weights[channel]
             total += term
         least = total.min(axis=0)
         mine = np.equal(total, least, out=term)  # quicker than argmin and bincount
         if mine.sum() > len(least):  # a tie
             mine[:] = total.argmin(axis=0) == np.arange(count)[:, None]
-        sizes, errors = mine.sum(axis=1), mine @ (least - weights[2:].sum())
+        sizes, errors = mine.sum(axis=1), mine @ least
         return float(count**0.5 / len(least) * (errors[sizes > 0] ** 2 / np.sqrt(sizes[sizes > 0])).sum())
 
 

@@ -20,7 +20,7 @@ METHODS = ["otsu", "kmeans", "pso", "ga", "abc"]
 
 def workers(scratch: Path) -> None:
     spec = {
-        "images": bench.saved(bench.knees(40), scratch / "scans"),
+        "images": bench.saved(bench.knees(100), scratch / "scans"),
         "regions": REGIONS,
         "noise": NOISE,
         "methods": METHODS,

@@ -4,6 +4,7 @@ A noisy image, its histogram tables and its joint histogram with the clean image
 variant. So all fits come first, condition by condition, and then all scores, reference by reference.
 """
 
+import pickle
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from segsweep.core.islands import Placement, PlacementError, local
 from segsweep.core.methods import Task, gap_between
 from segsweep.core.metrics import Joint
 from segsweep.core.objectives import Otsu
+from segsweep.core.registry import is_plugin
+from segsweep.core.settings import settings_of
 from segsweep.sweep.spec.axes import Arm, Condition, clean_condition
 from segsweep.sweep.spec.grid import Measures
 from segsweep.sweep.store.schema import CELLS
@@ -43,6 +46,20 @@ class Outcome(NamedTuple):
     failures: list[Failure]
     seconds: float
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # One buffer: Ray would take the table apart column by column, at the controller's expense.
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.cells.schema) as stream:
+            stream.write_table(self.cells)
+        return _unpacked_outcome, (sink.getvalue(), self.failures, self.seconds)
+
+
+def _unpacked_outcome(cells: Any, failures: list[Failure], seconds: float) -> Outcome:
+    return Outcome(pa.ipc.open_stream(cells).read_all(), failures, seconds)
+
+
+def _unpacked_block(cls: type["Block"], fields: bytes) -> "Block":
+    return cls(*pickle.loads(fields))
+
 
 @dataclass(frozen=True)
 class Block:
@@ -52,6 +69,13 @@ class Block:
     measures: Measures
     seed: int
     expected_seconds: float = 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Ray's pickler, which plug-ins need, is ten times slower than Python's own on many small objects.
+        fields, noises = tuple(settings_of(self).values()), {type(each.model) for each in self.conditions if each.model}
+        if any(variant.arm.method.has_plugin for variant in self.variants) or any(map(is_plugin, noises)):
+            return type(self), fields
+        return _unpacked_block, (type(self), pickle.dumps(fields))
 
     @property
     def slices(self) -> list[Slice]:
