@@ -11,21 +11,19 @@ provider:
   worker_ips: [10.0.0.11, 10.0.0.12]
 auth:
   ssh_user: YOUR_USER
-min_workers: 2
+auth_mode: token  # `ray up` copies your token to the nodes
 max_workers: 2
 file_mounts:
   ~/segsweep-dist: dist
-  ~/.ray/auth_token: ~/.ray/auth_token
 setup_commands:
-  - chmod 600 ~/.ray/auth_token
   - python3 -m venv ~/segsweep-env
   - ~/segsweep-env/bin/pip install --quiet --constraint ~/segsweep-dist/constraints.txt ~/segsweep-dist/segsweep-*.whl
   - ~/segsweep-env/bin/segsweep compile
 head_start_ray_commands:
   - ~/segsweep-env/bin/ray stop
   - >-
-    . ~/segsweep-env/bin/activate && RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
+    . ~/segsweep-env/bin/activate && RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
     ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ~/segsweep-env/bin/ray stop
-  - . ~/segsweep-env/bin/activate && RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379
+  - . ~/segsweep-env/bin/activate && ray start --address=$RAY_HEAD_IP:6379

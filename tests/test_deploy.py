@@ -42,17 +42,17 @@ def test_the_launcher_file_fits_rays_schema():
     jsonschema.validate(config, json.loads((files("ray") / "autoscaler/ray-schema.json").read_bytes()))
 
 
-def test_the_slurm_script_runs_a_sweep_on_two_nodes(scans, tmp_path):
-    """srun and scontrol are stand-ins that run everything here."""
+def test_the_slurm_script_runs_a_sweep(scans, tmp_path):
+    """srun and scontrol are stand-ins. There is one node, because a Ray that keeps to loopback takes no others."""
     stand_ins = {
-        "scontrol": "echo 127.0.0.1; echo 127.0.0.1",
+        "scontrol": "echo 127.0.0.1",
         "srun": 'while [[ $1 == --* ]]; do shift; done; exec "$@"',
     }
     for name, body in stand_ins.items():
         (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
         (tmp_path / name).chmod(0o755)
     path = os.pathsep.join(map(str, (tmp_path, Path(sys.executable).parent, os.environ["PATH"])))
-    slurm = {"SLURM_JOB_ID": str(free_port()), "SLURM_JOB_NODELIST": "here", "SLURM_CPUS_PER_TASK": "1", "PATH": path}
+    slurm = {"SLURM_JOB_ID": str(free_port()), "SLURM_JOB_NODELIST": "here", "SLURM_CPUS_PER_TASK": "2", "PATH": path}
     spec = write_spec(tmp_path / "spec.yaml", images=scans, methods="pso")
     subprocess.run([DEPLOY / "sweep.sbatch", spec, tmp_path / "out"], env=os.environ | slurm, check=True, timeout=600)
     assert len(Results(tmp_path / "out").table()) == 8

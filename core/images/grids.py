@@ -1,5 +1,6 @@
 """The formats that hold a grid of voxels, each opened as a nibabel image: NIfTI, Analyze, NRRD and MetaImage."""
 
+import io
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -33,8 +34,8 @@ def open_nifti(stream: IO[bytes]) -> Any:
 def open_pair(header: IO[bytes], voxels: IO[bytes]) -> Any:
     """Analyze, or NIfTI in two files."""
     cls: Any = nibabel.Nifti1Pair if header.read(348)[344:347] == b"ni1" else nibabel.Spm2AnalyzeImage
-    files = {"header": header, "image": voxels}
-    return cls.from_file_map(cls.make_file_map(files), mmap=False)
+    files = {"header": header, "image": voxels, "mat": io.BytesIO()}
+    return cls.from_file_map(cls.make_file_map({kind: files[kind] for kind, _ in cls.files_types}), mmap=False)
 
 
 def _beside(path: Path, name: str) -> Path:

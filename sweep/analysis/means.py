@@ -103,11 +103,16 @@ def summary(snapshot: Snapshot, metrics: Sequence[str] | str = ()) -> Table:
     unit, over = snapshot.descriptive_unit, "all noises and levels" if snapshot.noisy else "the clean images"
     caption = f"Means over {unit}s, each first averaged over {over}. {_STABILITY * snapshot.noisy}"
     frame = _side_by_side(frames, "mean")
-    if "reference_dice" in frame:  # stability alone would put a constant map first
-        frame.insert(
-            2, "rank", frame.groupby("regions").reference_dice.rank(method="min", ascending=False).astype("Int64")
-        )
-        caption += " The rank is by reference_dice: agreement with exact Otsu on the clean, unfiltered image."
+    if "reference_dice" in frame:
+        # Stability alone would put a constant map first, and heavy noise alone a blur that ruins clean images.
+        clean = describe(snapshot, "reference_dice").query("noise == 'none'")
+        scores = frame.merge(clean, "left", ["regions", "method"])["mean"]
+        if snapshot.noisy:
+            frame.insert(frame.columns.get_loc("reference_dice") + 1, "when_clean", scores)
+        merit = (frame.reference_dice + scores.fillna(frame.reference_dice)).groupby(frame.regions)
+        frame.insert(2, "rank", merit.rank(method="min", ascending=False).astype("Int64"))
+        caption += " reference_dice is the agreement with exact Otsu on the clean, unfiltered image. The rank is by"
+        caption += " the mean of that with noise and without (when_clean)." if snapshot.noisy else " that."
     return Table(frame, f"{' '.join(caption.split())} {snapshot.basis(unit)}")
 
 
