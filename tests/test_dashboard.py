@@ -98,7 +98,7 @@ def test_every_page_draws_and_shows_names_as_text(page, address, awkward):
     page.get_by_role("combobox", name="Image").click()
     page.get_by_role("option", name="knee3").click()
     expect(page.get_by_test_id("stCaptionContainer").get_by_text(AWKWARD_FILE)).to_be_visible()
-    expect(page.locator(".js-plotly-plot image")).to_have_count(10)
+    expect(page.locator(".js-plotly-plot image")).to_have_count(10 + 4)  # label maps, and contours
     assert f"'{AWKWARD_LABEL[:12]}" in downloaded(page, "Download CSV").read_text()
     expect(page.get_by_test_id("stException")).to_have_count(0)
 

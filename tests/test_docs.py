@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from brains import brain_phantom, save_case
-from clusters import signal_all
+from clusters import signal_all, titled
 from support import ROOT, save_phantoms, segsweep, wait_for
 
 from segsweep.sweep import Results
@@ -79,8 +79,9 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_readmes_cluster_path_works_in_a_fresh_home(desk, shell, page, tmp_path):
-    if any(socket.socket().connect_ex(("127.0.0.1", port)) == 0 for port in (6379, 8265, 8501)):
-        pytest.skip("it needs Ray's and Streamlit's usual ports, and ends with `ray stop`")
+    taken = any(socket.socket().connect_ex(("127.0.0.1", port)) == 0 for port in (6379, 8265, 8501))
+    if taken or titled(psutil.process_iter(), "raylet/raylet"):
+        pytest.skip("it needs Ray's and Streamlit's usual ports, and its `ray stop` would end any other Ray")
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # as docs/clusters.md advises
     [block] = [block for block in blocks("sh") if block.startswith("ray ")]
     try:
