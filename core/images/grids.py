@@ -28,13 +28,14 @@ _HEADER_LINES = 500
 
 def open_nifti(stream: IO[bytes]) -> Any:
     cls = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
-    return cls.from_file_map(cls.make_file_map({"image": stream}), mmap=False)
+    files: dict[str, Any] = {"image": stream}
+    return cls.from_file_map(cls.make_file_map(files), mmap=False)
 
 
 def open_pair(header: IO[bytes], voxels: IO[bytes]) -> Any:
     """Analyze, or NIfTI in two files."""
     cls: Any = nibabel.Nifti1Pair if header.read(348)[344:347] == b"ni1" else nibabel.Spm2AnalyzeImage
-    files = {"header": header, "image": voxels, "mat": io.BytesIO()}
+    files: dict[str, Any] = {"header": header, "image": voxels, "mat": io.BytesIO()}
     return cls.from_file_map(cls.make_file_map({kind: files[kind] for kind, _ in cls.files_types}), mmap=False)
 
 
