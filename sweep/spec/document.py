@@ -59,7 +59,7 @@ class Document:
             values = root and document._convert(root, ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = "Indent with spaces, close brackets, and quote text that holds * : or #"
+            hint = "Use plain spaces (no tabs or no-break spaces), close brackets, and quote text that holds * : or #"
             raise SpecError(f"{name}, line {line}: not valid YAML ({error.problem}). {hint}.") from None
         except yaml.YAMLError:
             raise SpecError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
