@@ -45,6 +45,13 @@ class Picking:
         if self.roi and (self.roi[0] >= self.roi[1] or self.roi[2] >= self.roi[3]):
             raise InputError(f"roi cannot be {list(self.roi)}: give top < bottom, then left < right.", "roi")
 
+        if (
+            self.roi
+            and self.seed
+            and not all(side.start <= at < side.stop for side, at in zip(self.window, self.seed, strict=True))
+        ):
+            raise InputError(f"the seed {list(self.seed)} lies outside the roi. Move one of them.", "seed")
+
     @property
     def window(self) -> tuple[slice, slice]:
         return (slice(*self.roi[:2]), slice(*self.roi[2:])) if self.roi else (slice(None), slice(None))

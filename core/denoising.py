@@ -121,16 +121,14 @@ def without_impulses(pixels: Pixels) -> Pixels:
 
 
 def _has_impulses(pixels: Pixels) -> bool:
-    """Lone white pixels in dark surroundings, far more of them than of the levels just below white."""
-    inner, dark = pixels[1:-1, 1:-1], blurred(blurred(pixels.astype(np.float32), 1), 2)[1:-1, 1:-1] < 110
-    dark &= (
-        np.maximum(np.maximum(pixels[:-2, 1:-1], pixels[2:, 1:-1]), np.maximum(pixels[1:-1, :-2], pixels[1:-1, 2:]))
-        < 255
-    )
-    return bool(
-        np.count_nonzero(dark & (inner == 255))
-        > 3 * np.count_nonzero(dark & (inner >= 200) & (inner < 255)) + pixels.size / 2000
-    )
+    """Lone white pixels in dark surroundings, far more of them than of the levels just below white; or the reverse."""
+    means = blurred(blurred(pixels.astype(np.float32), 1), 2)[1:-1, 1:-1]
+    for x, dark in ((pixels, means < 110), (255 - pixels, means > 145)):
+        dark &= np.maximum(np.maximum(x[:-2, 1:-1], x[2:, 1:-1]), np.maximum(x[1:-1, :-2], x[1:-1, 2:])) < 255
+        lone = x[1:-1, 1:-1][dark & (x[1:-1, 1:-1] >= 200)]
+        if np.count_nonzero(lone == 255) > 3 * np.count_nonzero(lone < 255) + pixels.size / 2000:
+            return True
+    return False
 
 
 def _deviations(scales: list[Floats]) -> tuple[Doubles, Doubles]:

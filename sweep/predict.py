@@ -10,6 +10,7 @@ import pandas as pd
 
 from segsweep.core.brain.cases import CasePreparation, find_cases
 from segsweep.core.brain.pipelines import Model
+from segsweep.core.classify.classifiers import OnFeatures
 from segsweep.core.classify.models import Trained
 from segsweep.core.classify.samples import SamplePreparation
 from segsweep.core.errors import InputError, unknown
@@ -28,7 +29,9 @@ from segsweep.sweep.studies.steps import load_arrays
 _AT_ONCE = 256
 
 
-def predict(results: Results, source: str, out: Path, model: str | None = None) -> Iterator[Path | InputError]:
+def predict(
+    results: Results, source: str, out: Path, model: str | None = None, masks: str | None = None
+) -> Iterator[Path | InputError]:
     """Each file as it is written, or why one input failed. The default model is the best in validation."""
     saved = read_table(results.folder, "tables/models")
     if saved is None:
@@ -44,28 +47,36 @@ def predict(results: Results, source: str, out: Path, model: str | None = None) 
         if results.info["study"] == "tumour":
             yield from _tumours(Model.of(arrays), source, out)
         else:
-            yield from _classes(Trained.of(arrays), source, out)
+            yield from _classes(Trained.of(arrays), source, masks, out)
     except InputError:
         raise
     except (ValueError, KeyError, BadZipFile) as error:
         raise InputError(f"cannot use {results.path / file}: {error}. Delete it and run the study again.") from error
 
 
-def _classes(model: Trained, source: str, out: Path) -> Iterator[Path | InputError]:
+def _classes(model: Trained, source: str, masks: str | None, out: Path) -> Iterator[Path | InputError]:
     check_format(suffix := out.suffix.lower(), 0)
     window = checked_window(model.preparation["window"])
     preparation, sources = (
         SamplePreparation(window, region=model.preparation["region"]),
-        find_scans([source], Path.cwd()).sources,
+        find_scans([source], Path.cwd(), None, [masks] if masks else []).sources,
     )
     if out.exists() and locate(source).exists() and out.samefile(source):
         raise InputError(f"{out} is the input itself. Give --out another name.")
+    if model.preparation["masked"] and isinstance(model.classifier, OnFeatures):
+        for bare in (file.name for file in sources if not file.mask):
+            raise InputError(f"this model learned from masked regions, and {bare} has no mask. Give --masks.")
+    else:  # it must see what it was trained on
+        sources = [file._replace(mask=None) for file in sources]
     names, parts = list[str](), [np.empty((0, len(model.classes)))]
     for start in range(0, len(sources), _AT_ONCE):
         images: list[Image] = []
         for file in sources[start : start + _AT_ONCE]:
             try:
-                images += preparation.load(file).images.values()
+                loaded = list(preparation.load(file).images.values())
+                if all(image.blank for image in loaded):
+                    raise InputError(f"{file.name} is blank, or has no region of interest.")
+                images += [image for image in loaded if not image.blank]
             except InputError as error:
                 yield error
         if images:

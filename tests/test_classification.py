@@ -123,6 +123,20 @@ def test_predict_gives_the_class_of_new_images(results, tmp_path):
         assert list(predict(results, str(tmp_path / "new"), tmp_path / "p.csv", model)) == [tmp_path / "p.csv"]
 
 
+def test_split_folders_are_no_classes_and_a_masked_model_asks_for_masks(tmp_path):
+    for split, patients in (("train", range(9)), ("test", range(9, 12))):
+        for folder in ("images", "masks"):
+            save_patches(tmp_path / folder / split, patients)
+    Image.new("L", (40, 40)).save(tmp_path / "masks/train/coarse/0__0.png")
+    spec = {"study": "classification", "images": str(tmp_path / "images"), "masks": str(tmp_path / "masks")}
+    results = run({**spec, "classifiers": "elm"}, tmp_path / "out")
+    assert set(results.table("scores").truth) == set(GRAINS) and len(results.table("scores")) == 23
+    with pytest.raises(InputError, match="Give --masks"):
+        list(predict(results, spec["images"], tmp_path / "p.csv"))
+    failure, _ = predict(results, spec["images"], tmp_path / "p.csv", masks=spec["masks"])
+    assert "0__0.png" in str(failure) and len(pd.read_csv(tmp_path / "p.csv")) == 23
+
+
 def test_the_dashboard_and_the_report_show_it(results, tmp_path, monkeypatch):
     try_every_choice(opened(results.path, "classifiers", monkeypatch))
     segsweep("report", results.path, "--out", tmp_path)

@@ -61,6 +61,7 @@ def test_auto_keeps_a_thin_sheet_and_leaves_clean_images_alone(sheet, level):
 
 def test_the_impulse_filter_changes_impulses_alone():
     noisy = add_noise(KNEE, "salt_pepper", density=0.3)
+    assert diagnose(add_noise(120 + KNEE // 2, "salt_pepper", density=0.1)).impulses  # with no dark area
     spared = (noisy > 0) & (noisy < 255)
     np.testing.assert_array_equal(without_impulses(noisy)[spared], noisy[spared])
 

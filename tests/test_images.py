@@ -108,6 +108,12 @@ def test_other_volume_formats_equal_nifti(tmp_path, name):
     assert name == "v.hdr" or np.allclose(found.affine, affine)  # Analyze has no orientation
 
 
+def test_a_lone_nrrd_slice_has_the_spacing_that_it_states(tmp_path):
+    nrrd.write(str(tmp_path / "a.nrrd"), STORED.T, {"space": "RAS", "space directions": [[0, 0.5, 0], [0, 0, -0.25]]})
+    nrrd.write(str(tmp_path / "b.nrrd"), STORED.T)
+    assert [only(tmp_path / name).spacing for name in ("a.nrrd", "b.nrrd")] == [(0.25, 0.5), None]
+
+
 def test_a_real_nrrd_equals_its_library(data):
     path = next((data / "reference/pyradiomics").rglob("brain1_image.nrrd"))
     np.testing.assert_array_equal(load_volume(path).values, nrrd.read(str(path))[0].T)

@@ -13,7 +13,8 @@ _WIDEST_NODULE_MM = 60
 
 
 def is_hounsfield(values: Array) -> bool:
-    return bool(np.mean(values < -700) > 0.01)
+    """Lung, even dense lung, is far below any other modality's values."""
+    return bool((values < -300).any())
 
 
 def _smoothed(mask: Array) -> Array:
@@ -49,8 +50,8 @@ def nodule(hounsfield: Array, spacing: float) -> Array:
 
 
 def central_object(pixels: Pixels) -> Array:
-    """In a patch: what is not 0 if most of it has been blanked, else the bright part nearest its centre."""
-    if np.mean(pixels == 0) > 0.5 or not np.any([pixels[0], pixels[-1]]):
+    """In a patch: what is not 0 if its border has been blanked, else the bright part nearest its centre."""
+    if not np.any([pixels[0], pixels[-1]]) and not pixels[:, [0, -1]].any():
         return pixels > 0
     bright = segment(pixels, regions=2).labels > 0
     parts, _ = ndimage.label(smooth if (smooth := _smoothed(bright)).any() else bright)

@@ -15,22 +15,27 @@ from segsweep.core.images.loading import Loaded, Preparation, load_source
 from segsweep.core.images.window import apply_window
 
 Region = Literal["auto", "whole"]
+_SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")  # folders that are no classes
 LUNG_WINDOW = (-1000.0, 400.0)
 
 
 def find_samples(entries: Sequence[str], base: Path, subject: str | None, masks: Sequence[str]) -> Listing:
     """A class is the manifest's `label`, else the folder that follows the part of the path that all images share."""
     listing = find_scans(entries, base, subject, masks)
-    folders = [source.path.parent.parts for source in listing.sources]
+    sources = listing.sources
+    if 0 < sum(source.mask is None for source in sources) < len(sources):
+        bare = next(source.name for source in sources if source.mask is None)
+        raise InputError(
+            f"{bare} has no mask, and others have. Give all one, or the region could betray the class.", "masks"
+        )
+    if all(source.label for source in sources):
+        return listing
+    folders = [[part for part in source.path.parent.parts if part.lower() not in _SPLITS] for source in sources]
     depth = next((at for at, names in enumerate(zip(*folders, strict=False)) if len(set(names)) > 1), None)
-    for source in listing.sources:
-        if not source.label and (depth is None or any(other.label for other in listing.sources)):
-            raise InputError(
-                f"{source.name} has no class. Use one folder a class, or a manifest with `label`.", "images"
-            )
-    return listing._replace(
-        sources=[s._replace(label=s.label or s.path.parent.parts[depth or 0]) for s in listing.sources]
-    )
+    if depth is None or any(source.label for source in sources):
+        stray = min((source for source in sources if not source.label), key=lambda source: len(source.path.parts))
+        raise InputError(f"{stray.name} has no class. Use one folder a class, or a manifest with `label`.", "images")
+    return listing._replace(sources=[s._replace(label=parts[depth]) for s, parts in zip(sources, folders, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class SamplePreparation(Preparation):
         for number, image in loaded.images.items():
             assert scan
             values, region = scan.values[number], image.mask
-            if (is_ct := regions.is_hounsfield(values)) and self.window == "auto":
+            if (is_ct := scan.hounsfield or regions.is_hounsfield(scan.values)) and self.window == "auto":
                 image = replace(image, pixels=frozen(apply_window(values, LUNG_WINDOW)))
             if region is None and self.region == "auto" and not image.blank:
                 whole_slice = is_ct and min(values.shape) > 128
@@ -56,6 +61,8 @@ class SamplePreparation(Preparation):
                     if whole_slice
                     else regions.central_object(image.pixels)
                 )
-            region = region if region is not None and region.any() else np.ones_like(image.pixels)
-            images[number] = replace(image, mask=frozen(region.astype(np.uint8)))
+            region = np.ones_like(image.pixels) if region is None else region
+            # With nothing to classify it is blank, and so is skipped and listed.
+            pixels = image.pixels if region.any() else frozen(np.zeros_like(image.pixels))
+            images[number] = replace(image, pixels=pixels, mask=frozen(region.astype(np.uint8)))
         return replace(loaded, images=images)

@@ -56,6 +56,7 @@ class Scan:
     affine: Doubles = field(default_factory=lambda: np.eye(4))  # from NIfTI voxels to RAS mm
     axes: tuple[int, ...] = (2, 1, 0)  # the NIfTI axes that are slices, rows and columns
     shape: tuple[int, ...] | None = None  # of a NIfTI file
+    hounsfield: bool = False  # known to be CT
 
     def as_in(self, other: "Scan") -> Array:
         """The values, cut along the same axes as another NIfTI scan on the same grid."""
@@ -214,7 +215,7 @@ def _sliced(image: Any) -> Scan:
     scale = {"meter": 1000, "micron": 0.001}.get(header.get_xyzt_units()[0], 1) if modern else 1
     return Scan(
         values.transpose(3, *axes).reshape(-1, shape[axes[1]], shape[axes[2]]),
-        spacing=(zooms[axes[1]] * scale, zooms[axes[2]] * scale),
+        spacing=None if image.extra.get("unscaled") else (zooms[axes[1]] * scale, zooms[axes[2]] * scale),
         affine=np.diag([scale, scale, scale, 1]) @ image.affine,
         axes=axes,
         shape=image.shape,
@@ -303,7 +304,14 @@ def _read_dicom(file: IO[bytes]) -> Scan | None:
     spacing = (float(between[0]), float(between[1])) if between else None
     thickness = float(measures.get("SpacingBetweenSlices") or measures.get("SliceThickness") or 1)
     affine = _dicom_affine(dataset, (*(spacing or (1, 1))[::-1], thickness), len(values))
-    return Scan(values, spacing, photometric == "MONOCHROME1", _membership(dataset), affine)
+    return Scan(
+        values,
+        spacing,
+        photometric == "MONOCHROME1",
+        _membership(dataset),
+        affine,
+        hounsfield=dataset.get("Modality") == "CT" and values.dtype != np.uint8,
+    )
 
 
 def _dicom_affine(dataset: Any, steps: tuple[float, ...], frames: int) -> Doubles:

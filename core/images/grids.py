@@ -43,11 +43,16 @@ def _beside(path: Path, name: str) -> Path:
     return path.with_name(PurePosixPath(name).name)  # a header may not point out of its folder
 
 
-def _image(voxels: Array, steps: Array, origin: Array, signs: Sequence[int]) -> Any:
+def _image(voxels: Array, steps: Array, origin: Array, signs: Sequence[int], scaled: bool) -> Any:
     """`steps` has a row for each axis of the grid. `signs` turn its coordinates to point right, forward and up."""
-    affine, count = np.eye(4), min(3, len(steps))
-    affine[:count, :count], affine[:count, 3] = steps[:count, :count].T, origin[:count]
-    return nibabel.Nifti2Image(voxels, np.diag([*signs, 1]) @ affine, dtype=voxels.dtype)
+    affine, (axes, coordinates) = np.eye(4), np.minimum(steps.shape, 3)
+    affine[:coordinates, :axes], affine[:coordinates, 3] = steps[:axes, :coordinates].T, origin[:coordinates]
+    if axes == 2:
+        normal = np.cross(affine[:3, 0], affine[:3, 1])
+        affine[:3, 2] = normal / np.linalg.norm(normal)
+    return nibabel.Nifti2Image(
+        voxels, np.diag([*signs, 1]) @ affine, extra={"unscaled": not scaled}, dtype=voxels.dtype
+    )
 
 
 def open_nrrd(file: IO[bytes], path: Path, guard: Guard) -> Any:
@@ -67,6 +72,7 @@ def open_nrrd(file: IO[bytes], path: Path, guard: Guard) -> Any:
         steps[spatial],
         header.get("space origin", np.zeros(3)),
         signs,
+        bool({"space directions", "spacings"} & set(header)),
     )
 
 
@@ -96,4 +102,10 @@ def open_metaimage(file: IO[bytes], path: Path, guard: Guard) -> Any:
     directions = numbers(np.eye(len(shape)), "TransformMatrix", "Orientation").reshape(len(shape), -1)
     steps = directions * numbers(np.ones(len(shape)), "ElementSpacing", "ElementSize")[:, None]
     voxels = np.frombuffer(data, kind).reshape(shape, order="F").astype(kind.newbyteorder("="))
-    return _image(voxels, steps, numbers(np.zeros(3), "Offset", "Position", "Origin"), (-1, -1, 1))
+    return _image(
+        voxels,
+        steps,
+        numbers(np.zeros(3), "Offset", "Position", "Origin"),
+        (-1, -1, 1),
+        bool({"ElementSpacing", "ElementSize"} & set(fields)),
+    )

@@ -68,7 +68,7 @@ def examine(source: Source, load: Callable[[Source], Loaded]) -> Findings:
     entries, failures = [], []
     for number, image in loaded.images.items():
         if image.blank:
-            failures.append(Failure("skipped", image.name, "the slice is blank"))
+            failures.append(Failure("skipped", image.name, "the slice, or its region of interest, is blank"))
         else:
             content = content_key(image.pixels)
             entries.append(Entry(image.name, "", source, number, content, image_key(image, content), image.pixels.size))

@@ -58,13 +58,14 @@ def predict(
     source: Annotated[str, Argument(metavar="INPUT", help="Cases or images, named as in a spec.")],
     out: Annotated[Path, Option(help="A folder for masks, or a .csv file for classes.")],
     model: Annotated[str | None, Option(help="Default: the best in validation.")] = None,
+    masks: Annotated[str | None, Option(help="The images' regions, if the classifier was trained with masks.")] = None,
 ) -> None:
     """Apply the model that a study trained."""
     from segsweep.sweep.predict import predict
     from segsweep.sweep.results import Results
 
     failed = False
-    for outcome in predict(Results(folder), source, out, model):
+    for outcome in predict(Results(folder), source, out, model, masks):
         print(f"Wrote {outcome}" if isinstance(outcome, Path) else f"Failed: {outcome}")
         failed |= not isinstance(outcome, Path)
     sys.exit(failed)

@@ -59,11 +59,9 @@ def _measured(text: str, labels: Any, pixels: Any, spacing: tuple[float, float] 
         Document.parse(f"cartilage: {{{text}}}", Path.cwd(), "--cartilage"), Listing([], 0), Preparation(), regions
     )
     middle = len(labels) // 2
-    chosen = (
-        max(0, int(labels.max()) + 1 - picking.rank)
-        if picking.pick == "rank"
-        else picking.chosen(labels[middle], pixels[middle])
-    )
+    chosen = picking.chosen(labels[middle], pixels[middle])
+    if picking.pick == "rank":  # the middle slice may lack the brightest class
+        chosen = max(0, int(labels.max()) + 1 - picking.rank)
     masks = np.array([picking.within(plane == chosen) for plane in labels])
     rows = [{"slice": number, **row} for number, mask in enumerate(masks) for row in Shape(mask, spacing).report()]
     for values in (rows[0], *(row.values() for row in rows)):

@@ -154,7 +154,13 @@ class Classification(Study):
 
         def training(contender: Contender, test: Array) -> tuple[int, Callable[[], Step]]:
             classifier, view = contender.classifier, view_of(contender.classifier)
-            trained = Trained(contender.name, classifier, spec.classes, settings_of(spec.preparation), {})
+            trained = Trained(
+                contender.name,
+                classifier,
+                spec.classes,
+                settings_of(spec.preparation) | {"masked": bool(entries[0].source.mask)},
+                {},
+            )
             # Networks that differ only in how they are trained start from the same shared data.
             source = type(classifier)(weights=classifier.weights) if isinstance(classifier, ResNet) else views[view]
             about = str(trained.arrays()["about"]), pretrained(source)[1]
