@@ -20,7 +20,7 @@ def _term(cls: Any) -> Term:
     settings = []
     for field in dataclasses.fields(cls):
         kind, default = annotations(cls)[field.name], field.default
-        others = [choice for choice in get_args(kind) if choice != default] if get_origin(kind) is Literal else []
+        others = [str(choice) for choice in get_args(kind) if choice != default] if get_origin(kind) is Literal else []
         shown = (
             "(required)"
             if default is dataclasses.MISSING
