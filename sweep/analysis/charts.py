@@ -25,6 +25,7 @@ METHOD_COLOURS = {
 }
 SPARE_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#117733", "#88CCEE", "#661100", "#EE7733", "#6699CC")
 INK = "#333333"
+_MARKED_POINTS = 12
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Series:
     low: Sequence[float] = ()
     high: Sequence[float] = ()
     labels: Sequence[str] = ()  # beside points
+
+    @property
+    def marked(self) -> bool:
+        """Whether it is a line with few enough points to mark each."""
+        return self.kind == "line" and len(self.x) <= _MARKED_POINTS
 
 
 @dataclass(frozen=True)

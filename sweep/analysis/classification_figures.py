@@ -5,7 +5,6 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
-from segsweep.core.masks import boundary
 from segsweep.sweep.analysis import gallery
 from segsweep.sweep.analysis.charts import METHOD_COLOURS, Axis, Chart, Look, Panel, Series
 from segsweep.sweep.analysis.snapshot import Snapshot
@@ -90,8 +89,7 @@ def misclassified(snapshot: Snapshot, title: str) -> Chart:
     for row in wrong.loc[wrong.filter(regex="^p_").max(axis=1).nlargest(_SHOWN).index].itertuples():
         image = gallery.image_of(snapshot, numbers[row.image])
         zoom = np.ones((max(1, 200 // max(image.pixels.shape)),) * 2, np.uint8)
-        picture = np.repeat(np.kron(image.pixels, zoom)[..., None], 3, axis=2)
-        picture[boundary(np.kron(np.asarray(image.mask), zoom))] = (240, 228, 66)
+        picture = gallery.outlined(np.kron(image.pixels, zoom), np.kron(np.asarray(image.mask), zoom))
         panels.append(gallery.picture_panel(f"{row.truth} as {row.predicted}", picture))
     caption = f"The surest of the {len(wrong)} mistakes of {title}, with the region of interest in yellow."
     return Chart("label-maps-misclassified", caption, panels, 6, 160)

@@ -34,7 +34,7 @@ from segsweep.sweep.analysis.snapshot import Snapshot, remembered
 from segsweep.sweep.studies.scenes import noisy_channels
 
 _VIRIDIS = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
-_OUTLINE = (230, 50, 30)
+_OUTLINE, MASK_OUTLINE = (230, 50, 30), (240, 228, 66)
 _LONGEST_SIDE = 1024
 
 
@@ -126,6 +126,14 @@ def coloured(labels: Pixels, regions: int, mask: Pixels | None = None) -> Pixels
     return picture
 
 
+def outlined(pixels: Pixels, mask: Pixels | None) -> Pixels:
+    """A grey picture as RGB, with any mask's outline in yellow."""
+    picture = np.repeat(pixels[..., None], 3, axis=2)
+    if mask is not None:
+        picture[boundary(mask)] = MASK_OUTLINE
+    return picture
+
+
 def picture_panel(title: str, picture: Pixels) -> Panel:
     stride = -(-max(picture.shape[:2]) // _LONGEST_SIDE)
     return Panel(title, picture=picture[::stride, ::stride])
@@ -185,9 +193,7 @@ def cell_histogram(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str])
 
 def cartilage_picture(pixels: Pixels, shape: Shape, truth: Pixels | None = None) -> Pixels:
     """The cartilage's contour in blue, the mask's in yellow, and the gaps between lobes in red."""
-    picture = np.repeat(pixels[..., None], 3, axis=2)
-    if truth is not None:
-        picture[boundary(truth)] = (240, 228, 66)
+    picture = outlined(pixels, truth)
     picture[boundary(shape.mask)] = (0, 158, 255)
     for _, start, end in shape.gaps():
         picture[tuple(np.linspace(start, end, 2 * np.abs(end - start).max()).round().astype(int).T)] = _OUTLINE

@@ -17,7 +17,6 @@ CONFIG = {
 }
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 _MARKERS = ("circle", "triangle-up", "triangle-down", "square", "diamond", "x")
-_MARKED_POINTS = 12
 
 
 def _text(value: str) -> str:
@@ -70,8 +69,7 @@ def _traces(series: Series) -> Iterator[dict[str, Any]]:
             }
             yield {"type": "scatter", "mode": "lines", **outline, **shade}
         line = {"color": colour, "dash": _DASHES[style], "width": 4 if series.kind == "rule" else 2}
-        marked = series.kind == "line" and len(x) <= _MARKED_POINTS
-        yield trace | {"mode": "lines" + "+markers" * marked, "line": line}
+        yield trace | {"mode": "lines" + "+markers" * series.marked, "line": line}
 
 
 def _axis(axis: Axis) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from segsweep.sweep.analysis.charts import Axis, Chart, Series
 
 _DASHES = ("-", "--", ":", "-.", (0, (8, 3)), (0, (8, 2, 1, 2)))
 _MARKERS = "o^vsDX"
-_MARKED_POINTS = 12
 _WIDTH_INCHES = 7.2
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with $ stays text
@@ -38,7 +37,7 @@ def _draw(axes: Any, series: Series) -> Any:
         return axes.plot(series.x, series.y, _MARKERS[style], color=colour, markersize=5)[0]
     if len(series.low):
         axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.15, linewidth=0)
-    marker = _MARKERS[style] if series.kind == "line" and len(series.x) <= _MARKED_POINTS else ""
+    marker = _MARKERS[style] if series.marked else ""
     pen = {"color": colour, "linestyle": _DASHES[style], "linewidth": 2.5 if series.kind == "rule" else 1.2}
     return axes.plot(series.x, series.y, marker=marker, markersize=3, **pen)[0]
 

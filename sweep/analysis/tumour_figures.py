@@ -16,7 +16,7 @@ LOOKS = {
     "gabor_forest": Look("#E69F00", 1),
     "gabor_mdpso_forest": Look("#009E73", 3),
 }
-_FOUND, _TRUTH = np.array([0, 114, 178]), (240, 228, 66)
+_FOUND = np.array([0, 114, 178])
 _SHOWN_FEATURES = 15
 
 
@@ -82,7 +82,7 @@ def slice_range(snapshot: Snapshot, case: str) -> tuple[int, int]:
 def _overlay(flair: Pixels, found: Array, truth: Array) -> Pixels:
     picture = np.repeat(flair[..., None], 3, axis=2)
     picture[found] = (picture[found] + _FOUND) // 2
-    picture[boundary(truth)] = _TRUTH
+    picture[boundary(truth)] = gallery.MASK_OUTLINE
     return picture
 
 
