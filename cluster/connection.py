@@ -32,6 +32,8 @@ QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 TOKEN_REMEDY = "Copy ~/.ray/auth_token from the head, or set RAY_AUTH_TOKEN."
 _OPTIONS: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+# A head forks a server for each ray:// client while gRPC's threads run, and now and then that fork dies.
+_CLIENT_SERVER_DIED, _CLIENT_ATTEMPTS = "Starting Ray client server failed", 5
 
 
 def _answers(address: str) -> bool:
@@ -124,15 +126,20 @@ def connect(address: str | None, cpus: int | None) -> Iterator[str]:
 
 
 def _join(address: str, environment: dict[str, Any] | None) -> None:
-    try:
-        ray.init(address=address, runtime_env=environment, **_OPTIONS)
-    except (ray.exceptions.AuthenticationError, ConnectionError, RuntimeError) as error:
-        if "token" in str(error).lower():
-            raise InputError(f"the Ray cluster at {address} did not accept our token. {TOKEN_REMEDY}") from None
-        remedy = "Use the cluster's versions of Ray and Python here, or `segsweep submit`"
-        raise InputError(
-            f"cannot join the Ray cluster at {address}: {' '.join(str(error).split())} {remedy}."
-        ) from error
+    for attempts_left in reversed(range(_CLIENT_ATTEMPTS)):
+        try:
+            ray.init(address=address, runtime_env=environment, **_OPTIONS)
+            return
+        except (ray.exceptions.AuthenticationError, ConnectionError, RuntimeError) as error:
+            if attempts_left and _CLIENT_SERVER_DIED in str(error):
+                ray.shutdown()
+                continue
+            if "token" in str(error).lower():
+                raise InputError(f"the Ray cluster at {address} did not accept our token. {TOKEN_REMEDY}") from None
+            remedy = "Use the cluster's versions of Ray and Python here, or `segsweep submit`"
+            raise InputError(
+                f"cannot join the Ray cluster at {address}: {' '.join(str(error).split())} {remedy}."
+            ) from error
 
 
 def own_node() -> str | None:

@@ -19,6 +19,7 @@ from clusters import s3_server, signal_all, started_head, titled
 from PIL import Image
 from support import ROOT, SEGSWEEP, assert_same_cells, free_port, segsweep, shipped, wait_for, write_spec
 
+from segsweep.cluster.connection import _join
 from segsweep.core import InputError
 from segsweep.sweep import Results
 from segsweep.sweep.analysis import gallery
@@ -103,6 +104,15 @@ def test_run_joins_a_head_on_this_machine(cli, spec, clean, tmp_path):
 def test_run_works_as_a_ray_client(cli, spec, clean, tmp_path):
     cli("run", spec, "--out", "out", "--address", f"ray://127.0.0.1:{CLIENT_PORT}")
     assert_same_cells(tmp_path / "out", clean)
+
+
+def test_a_client_tries_again_when_the_heads_server_for_it_dies():
+    died = ConnectionAbortedError("Initialization failure from server: Starting Ray client server failed.")
+    with mock.patch("ray.init", side_effect=[died, died, None]) as init:
+        _join("ray://127.0.0.1:1", None)
+    assert init.call_count == 3
+    with mock.patch("ray.init", side_effect=died), pytest.raises(InputError, match="cannot join"):
+        _join("ray://127.0.0.1:1", None)
 
 
 def test_with_shared_storage_the_job_writes_in_place(cli, spec, clean, tmp_path):
