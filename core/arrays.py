@@ -10,6 +10,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Arrays: TypeAlias = dict[str, Array]  # what an .npz file holds
 
 LEVELS = 256
 

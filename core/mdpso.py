@@ -33,8 +33,7 @@ class MultiSwarm:
     """MDPSO: clusters in space and intensity, choosing their number between `min_clusters` and `regions`.
 
     `criterion: paper` nearly always takes the most; `likelihood` charges for each split, and starts from K-means++.
-    The weights are those of
-    the first to fourth channel. A volume is clustered through its SLIC `supervoxels`.
+    The weights are those of the first to fourth channel. A volume is clustered through its SLIC `supervoxels`.
     """
 
     population: Size = 64

@@ -108,28 +108,32 @@ def _make_search(name: str, given: Mapping[str, Any]) -> SearchMethod:
     reject_others(name, given, {**settings, "placement": None})
     shared = {"encoding": encoding, "population": optimizer.population}
     partners = [_make_optimizer(OPTIMIZERS.find(part, "mix"), shared) for part in settings["mix"].split("+") if part]
-    if migration.islands == 1:
-        settings = {key: value for key, value in settings.items() if key not in _ISLAND_SETTINGS}
-        partners = []
-    archipelago = Archipelago((optimizer, *partners), budget, migration)
-    _check_islands(archipelago)
-    return SearchMethod(name, settings, objective, archipelago, placement=_placement(given))
+    archipelago = Archipelago((optimizer, *partners) if migration.islands > 1 else (optimizer,), budget, migration)
+    return _on_islands(SearchMethod, name, settings, objective, archipelago, given)
 
 
-def _make_mdpso(given: Mapping[str, Any]) -> CloudMethod:
+def _make_mdpso(given: Mapping[str, Any]) -> SearchMethod:
     swarm, migration = build(MultiSwarm, given), build(Migration, given)
     unbounded = given.get("evaluations") is None and given.get("iterations") is None
     budget = Budget(30 if swarm.authors_code else 15) if unbounded else build(Budget, given)
     settings = {**settings_of(swarm), **settings_of(budget), **settings_of(migration)}
     reject_others("mdpso", given, {**settings, "placement": None})
-    if migration.islands == 1:
+    return _on_islands(CloudMethod, "mdpso", settings, Lowest(), Archipelago((swarm,), budget, migration), given)
+
+
+def _on_islands(
+    cls: type[SearchMethod],
+    name: str,
+    settings: dict[str, Any],
+    objective: Any,
+    archipelago: Archipelago,
+    given: Mapping[str, Any],
+) -> SearchMethod:
+    _check_islands(archipelago)
+    if archipelago.migration.islands == 1:  # they do nothing there, so they must not tell cells apart
         settings = {key: value for key, value in settings.items() if key not in _ISLAND_SETTINGS}
-    _check_islands(archipelago := Archipelago((swarm,), budget, migration))
-    return CloudMethod("mdpso", settings, Lowest(), archipelago, placement=_placement(given))
-
-
-def _placement(given: Mapping[str, Any]) -> str:
-    return str(checked("placement", given.get("placement", "auto"), Literal["auto", "local", "actors"]))
+    placement = checked("placement", given.get("placement", "auto"), Literal["auto", "local", "actors"])
+    return cls(name, settings, objective, archipelago, placement=placement)
 
 
 def _check_islands(archipelago: Archipelago) -> None:

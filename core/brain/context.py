@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from segsweep.core.arrays import Array, Floats
+from segsweep.core.brain.cases import MODALITIES
 
 
 class Blur:
@@ -58,7 +59,7 @@ def context_features(scans: Floats, brain: Array) -> Iterator[tuple[str, Array]]
         yield f"depth {sigma}", blur.cover(sigma)
     yield "from the midline", np.broadcast_to(np.abs(across - np.arange(len(across))), brain.shape)
     standard = [_standardised(scan, brain) for scan in scans]
-    for name, scan, values in zip(("flair", "t1ce", "t1", "t2"), scans, standard, strict=True):
+    for name, scan, values in zip(MODALITIES, scans, standard, strict=True):
         smooth = {sigma: blur(values, sigma) for sigma in (1, 2, 4, 8)}
         yield name, values
         yield f"{name} ratio", blur(scan, 1)

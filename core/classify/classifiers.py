@@ -8,7 +8,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 from scipy.special import expit, softmax
 
-from segsweep.core.arrays import Array, Doubles, Integers
+from segsweep.core.arrays import Array, Arrays, Doubles, Integers
 from segsweep.core.classify import rbf
 from segsweep.core.classify.texture import GLCM, PAPER, TEXTURE
 from segsweep.core.islands import Archipelago, Migration
@@ -19,7 +19,6 @@ from segsweep.core.problem import Budget
 from segsweep.core.settings import Count, Size
 from segsweep.core.trees import Trees, bin_edges, binned
 
-Arrays: TypeAlias = dict[str, Array]
 Units: TypeAlias = Annotated[int, Ge(1), Le(10_000)]
 Features: TypeAlias = Literal["selected", "all", "paper", "texture", "glcm"]
 _WIDTHS = {"glcm": len(GLCM), "paper": len(PAPER), "texture": len(TEXTURE), "all": None, "selected": None}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from segsweep.core.arrays import Array, Integers
+from segsweep.core.arrays import Array, Arrays, Integers
 from segsweep.core.classify.models import Classifier, Trained, inputs_of, view_of
 from segsweep.core.classify.networks import ResNet
 from segsweep.core.classify.texture import quantised
@@ -24,7 +24,7 @@ from segsweep.sweep.spec.classification import LEAVE_ONE_OUT, ClassificationSpec
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.store.folder import Folder
 from segsweep.sweep.studies.planning import Grid, plan_tables
-from segsweep.sweep.studies.steps import Arrays, Step, Steps, file_of, shuffled
+from segsweep.sweep.studies.steps import Step, Steps, file_of, shuffled
 
 if TYPE_CHECKING:
     from segsweep.cluster.pool import Shared

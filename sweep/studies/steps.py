@@ -3,21 +3,19 @@
 import io
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from segsweep.core.arrays import Array
+from segsweep.core.arrays import Arrays
 from segsweep.core.images.loading import Image
 from segsweep.core.images.survey import Entry, Failure, Slice
 from segsweep.core.islands import Placement
 from segsweep.core.keys import key_of
 from segsweep.sweep.session import Session
 from segsweep.sweep.store.folder import Folder
-
-Arrays: TypeAlias = dict[str, Array]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from segsweep.core.arrays import Array, Doubles, Pixels
+from segsweep.core.arrays import Array, Arrays, Doubles, Pixels
 from segsweep.core.brain import gabor
 from segsweep.core.brain.pipelines import Model, Working, swarm_of
 from segsweep.core.images.loading import Image
@@ -14,7 +14,6 @@ from segsweep.core.islands import Placement, local
 from segsweep.core.learners import Boosting, Forest
 from segsweep.core.masks import mask_scores
 from segsweep.core.metrics import achievable_accuracy
-from segsweep.sweep.studies.steps import Arrays
 
 if TYPE_CHECKING:
     from segsweep.cluster.pool import Shared
