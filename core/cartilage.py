@@ -61,15 +61,15 @@ class Picking:
         cropped[self.window] = mask[self.window]
         return cropped
 
-    def chosen(self, labels: Pixels, pixels: Pixels, truth: Array | None = None) -> int:
-        """The cartilage's label. `pixels` is the image that was segmented."""
+    def chosen(self, labels: Pixels, pixels: Pixels, truth: Array | None = None, brightest: int | None = None) -> int:
+        """The cartilage's label. `pixels` is the image that was segmented, and ranks count from `brightest`."""
         inside = labels[self.window].ravel()
         if not inside.size or (self.seed and not all(np.less(self.seed, labels.shape))):
             raise InputError(f"the roi or seed lies outside an image of {labels.shape} pixels. Move it.")
         if self.seed:
             return int(np.bincount(labels[tuple(slice(max(0, at - 1), at + 2) for at in self.seed)].ravel()).argmax())
         if self.pick == "rank":
-            return max(0, int(labels.max()) + 1 - self.rank)
+            return max(0, (brightest or int(labels.max())) + 1 - self.rank)
         if self.pick == "best_match" and truth is None:
             raise InputError("`pick: best_match` needs a mask for every image. Add them, or pick by rank.")
         chance = (np.take(self.profile, pixels) if self.profile else np.asarray(truth))[self.window].ravel()
@@ -77,6 +77,12 @@ class Picking:
 
     def cartilage(self, labels: Pixels, pixels: Pixels, truth: Array | None = None) -> Array:
         return self.within(labels == self.chosen(labels, pixels, truth))
+
+    def cartilage_of_volume(self, labels: Pixels, pixels: Pixels) -> Array:
+        """One class serves all slices. Ranks are the whole volume's, because a slice may lack the brightest class."""
+        middle = len(labels) // 2
+        chosen = self.chosen(labels[middle], pixels[middle], brightest=int(labels.max()))
+        return np.array([self.within(plane == chosen) for plane in labels])
 
 
 def learn_profile(images: list[Image], picking: Picking) -> list[float]:

@@ -1,4 +1,4 @@
-"""The one error that means "fix your input", and the wording of its hints."""
+"""The errors that mean "fix your input", and the wording of their hints."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,6 +13,10 @@ class InputError(ValueError):
     def __init__(self, message: str, setting: str | None = None) -> None:
         super().__init__(message)
         self.setting = setting
+
+
+class NotFoundError(InputError):
+    """A path or pattern that matches nothing on this machine. A cluster may yet see it."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str], setting: str | None = None) -> InputError:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from segsweep.core.errors import InputError
+from segsweep.core.errors import InputError, NotFoundError
 from segsweep.core.images.formats import FORMATS, SUFFIXES, VOXEL_SUFFIXES, format_of
 from segsweep.core.images.manifests import is_manifest, read_rows
 from segsweep.core.locations import in_bucket, locate
@@ -90,7 +90,7 @@ def _list_entry(entry: str, base: Path, setting: str) -> Listing:
         pattern = re.sub(r"\*\*(?=[^/])", "**/*", _below(path, root))
         matches = [match for match in root.glob(pattern) if "/." not in f"/{_below(match, root)}"] if pattern else []
         if not matches:
-            raise InputError(f"nothing matches '{entry}' (looked for {path}). Check the path.", setting)
+            raise NotFoundError(f"nothing matches '{entry}' (looked for {path}). Check the path.", setting)
     files = sorted({file for match in matches for file in _walk(match, set())}, key=_natural)
     scans = [_source(file, root) for file in files if _is_scan(file)]
     if not scans:

@@ -11,7 +11,7 @@ from segsweep.core.errors import InputError, unknown
 from segsweep.sweep.analysis import means, searches
 from segsweep.sweep.analysis.snapshot import Snapshot, Table
 from segsweep.sweep.store.reader import read_table
-from segsweep.sweep.store.schema import FAILURES, SCORES
+from segsweep.sweep.store.schema import FAILURES, SCORES, note_of
 
 _CELL_COLUMNS = (
     *("cell_id", "image", "subject", "method", "variant", "setting", "regions"),
@@ -22,12 +22,6 @@ _CELL_COLUMNS = (
 STREAMED = {
     "cells": f"SELECT {', '.join(_CELL_COLUMNS)} FROM cells ORDER BY image_id, condition_id, variant_id, regions",
     "history": searches.HISTORY,
-}
-_STUDY_CAPTIONS = {
-    "scaling": "Cells a second when the same work units run on more workers.",
-    "trials": "Each trial's settings, its score on the training subjects, and the best score so far.",
-    "scores": "The untuned and the tuned settings, on the n subjects that chose them and on n that were held out.",
-    "importances": "Each setting's share of the variance in the score (fANOVA).",
 }
 
 
@@ -70,9 +64,7 @@ def table(snapshot: Snapshot, name: str, **options: Any) -> Table:
     if name not in table_names(snapshot):
         raise unknown("table", name, table_names(snapshot))
     if not options and (own := read_table(snapshot.folder, f"tables/{name}")) is not None:
-        return Table(
-            own.to_pandas(), (own.schema.metadata or {}).get(b"caption", b"").decode() or _STUDY_CAPTIONS[name]
-        )
+        return Table(own.to_pandas(), note_of(own, "caption"))
     if options and not snapshot.has_cells:
         raise InputError(f"the tables of a {snapshot.study} study take no options. Leave {min(options)} out.")
     if name in TESTS:  # scipy.stats takes most of a second to import

@@ -102,6 +102,7 @@ def pull(
     from segsweep.sweep.analysis.report import SUMMARY, write_summary
     from segsweep.sweep.cli.terminal import Terminal
     from segsweep.sweep.results import Results
+    from segsweep.sweep.store.folder import INFO
 
     tracked = _tracked(target, address)
     out = out or tracked.folder or Path(tracked.ticket.job)
@@ -111,7 +112,7 @@ def pull(
             if not follow:
                 break
     job = tracked.job()
-    if not (out / "sweep.json").exists():
+    if not (out / INFO).exists():
         print(
             "There are no results yet." if job and job.active else "The job wrote no results. See `segsweep job logs`."
         )

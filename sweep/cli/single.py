@@ -46,9 +46,7 @@ def _settings(words: list[str]) -> dict[str, Any]:
 
 
 def _measured(text: str, labels: Any, pixels: Any, spacing: tuple[float, float] | None, regions: int) -> Any:
-    """The cartilage of each slice, with its measurements printed. One class serves the whole volume."""
-    import numpy as np
-
+    """The cartilage of each slice, with its measurements printed."""
     from segsweep.core.cartilage import Shape
     from segsweep.core.images.discovery import Listing
     from segsweep.core.images.loading import Preparation
@@ -58,15 +56,11 @@ def _measured(text: str, labels: Any, pixels: Any, spacing: tuple[float, float] 
     picking = read_picking(
         Document.parse(f"cartilage: {{{text}}}", Path.cwd(), "--cartilage"), Listing([], 0), Preparation(), regions
     )
-    middle = len(labels) // 2
-    chosen = picking.chosen(labels[middle], pixels[middle])
-    if picking.pick == "rank":  # the middle slice may lack the brightest class
-        chosen = max(0, int(labels.max()) + 1 - picking.rank)
-    masks = np.array([picking.within(plane == chosen) for plane in labels])
+    masks = picking.cartilage_of_volume(labels, pixels)
     rows = [{"slice": number, **row} for number, mask in enumerate(masks) for row in Shape(mask, spacing).report()]
     for values in (rows[0], *(row.values() for row in rows)):
         print("".join(f"{value:>12.6g}" if isinstance(value, float) else f"{value:>12}" for value in values))
-    return masks.astype(np.uint8)
+    return masks.astype("uint8")
 
 
 def phantoms(

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from segsweep.cluster.jobs import Head
-from segsweep.core.errors import InputError
+from segsweep.core.errors import InputError, NotFoundError
 from segsweep.core.locations import in_bucket, locate
 from segsweep.sweep.catalogue import Survey
 from segsweep.sweep.service.tracking import Ticket
@@ -75,7 +75,7 @@ def _checked(document: Document) -> tuple[Study | None, InputError | None]:
     try:
         study = load_study(document)
     except InputError as error:
-        if "nothing matches" not in str(error):
+        if not isinstance(error.__context__, NotFoundError):  # the spec wraps it, to add its line
             raise
         return None, error
     with document.at():

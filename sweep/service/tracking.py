@@ -74,12 +74,12 @@ class Tracked:
         if folder.location == self.ticket.out:
             return alive
         mirrored = ticket_of(folder)
-        if mirrored is None or mirrored.out != self.ticket.out:
+        if first := mirrored is None or mirrored.out != self.ticket.out:
             folder.check_free()
             if folder.read_info() is not None:
                 raise InputError(f"{out} holds the results of another run. Give --out a new folder.")
         with folder.writing():
-            if mirrored is None or mirrored.out != self.ticket.out:
+            if first:
                 folder.write_json(TICKET, self.ticket._asdict())
             mirror, held = Mirror(folder), dict[str, tuple[str, bytes]]()
             while True:

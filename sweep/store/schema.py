@@ -73,3 +73,13 @@ FAILURES = pa.schema(
         "cells": pa.int64(),
     }
 )
+
+
+def captioned(table: pa.Table, caption: str, **notes: str) -> pa.Table:
+    """A study's own table, which carries its caption in its file."""
+    return table.replace_schema_metadata({"caption": caption, **notes})
+
+
+def note_of(table: pa.Table, name: str) -> str:
+    """What `captioned` stored under this name, if anything."""
+    return str((table.schema.metadata or {}).get(name.encode(), b"").decode())

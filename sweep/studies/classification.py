@@ -171,6 +171,7 @@ class Classification(Study):
                 [],
                 (trained, data(view, source), labels, test, spec.seed),
                 gpu=isinstance(classifier, ResNet),
+                compress=not isinstance(classifier, ResNet),
             )
 
         trainings = {

@@ -16,6 +16,7 @@ from segsweep.core.islands import Placement
 from segsweep.core.keys import key_of
 from segsweep.sweep.session import Session
 from segsweep.sweep.store.folder import Folder
+from segsweep.sweep.store.schema import captioned
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Step:
     arguments: tuple[Any, ...]
     islands: int = 0
     gpu: bool = False
+    compress: bool = True  # label maps shrink a hundredfold; features and weights hardly do, and take long to try
 
     @property
     def slices(self) -> list[Slice]:
@@ -36,7 +38,7 @@ class Step:
     def run(self, images: Sequence[Image], placement: Placement) -> bytes:
         if not all(map(Entry.matches, self.entries, images)):
             raise OSError("the file changed during the run")
-        return packed(self.function(images, *self.arguments, *[placement] * bool(self.islands)))
+        return packed(self.function(images, *self.arguments, *[placement] * bool(self.islands)), self.compress)
 
     def failed(self, reason: str) -> list[Failure]:
         return [Failure("failed", entry.name, reason) for entry in self.entries] or [
@@ -44,9 +46,8 @@ class Step:
         ]
 
 
-def packed(arrays: Mapping[str, Any]) -> bytes:
-    # Maps of labels shrink a hundredfold; features and weights hardly do, and take long to try.
-    save = np.savez if "rows" in arrays or "fc.bias" in arrays else np.savez_compressed
+def packed(arrays: Mapping[str, Any], compress: bool = True) -> bytes:
+    save = np.savez_compressed if compress else np.savez
     save(buffer := io.BytesIO(), **arrays)
     return buffer.getvalue()
 
@@ -96,7 +97,7 @@ class Steps:
             if path.stem not in tables:
                 self._folder.remove(f"tables/{path.name}")
         for name, (frame, caption) in tables.items():
-            table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata({"caption": caption})
+            table = captioned(pa.Table.from_pandas(frame, preserve_index=False), caption)
             self.session.publish({f"tables/{name}": table})
 
 

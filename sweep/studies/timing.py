@@ -22,6 +22,7 @@ from segsweep.sweep.environment import processor
 from segsweep.sweep.session import Session
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.store.reader import read_table
+from segsweep.sweep.store.schema import captioned, note_of
 from segsweep.sweep.studies.cells import Block, Outcome, Variant
 from segsweep.sweep.studies.planning import Grid, Planner, plan_tables
 from segsweep.sweep.studies.robustness import Robustness
@@ -97,8 +98,9 @@ class Timing(Robustness):
         Planner(self.spec, TimedBlock).complete(session, grid, at_once=1, alone=True)
         key = str(key_of(self._workers, grid.keys))
         kept = read_table(session.folder, "tables/scaling")
-        if kept is None or kept.schema.metadata[b"key"].decode() != key:
-            session.publish({"tables/scaling": self._scaling(session, grid).replace_schema_metadata({"key": key})})
+        if kept is None or note_of(kept, "key") != key:
+            caption = "Cells a second when the same work units run on more workers."
+            session.publish({"tables/scaling": captioned(self._scaling(session, grid), caption, key=key)})
 
     def _scaling(self, session: Session, grid: Grid) -> pa.Table:
         """The same ordinary work units, run on more and more workers."""

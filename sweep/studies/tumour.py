@@ -207,7 +207,7 @@ class _Run:
         def sampling(entry: Entry, filtered: bool) -> Step:
             bank = gabor.bank_of(self.all_filters, spec.preparation.dimensions) if filtered else None
             arguments = spec.voxel, spec.samples, spec.seed, bank, self.clusters(entry, filtered and self.clustered)
-            return Step(self.sample_key(entry, filtered), tumour_steps.sample, [entry], arguments)
+            return Step(self.sample_key(entry, filtered), tumour_steps.sample, [entry], arguments, compress=False)
 
         for filtered in {pipeline != "context_boosting" for pipeline in spec.pipelines}:
             second |= {self.sample_key(entry, filtered): partial(sampling, entry, filtered) for entry in self.entries}

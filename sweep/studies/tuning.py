@@ -30,8 +30,10 @@ from segsweep.sweep.session import Estimate, Session
 from segsweep.sweep.spec.axes import Arm, method_entry
 from segsweep.sweep.spec.document import Document, as_list, axis
 from segsweep.sweep.store.folder import Folder
+from segsweep.sweep.store.schema import captioned
 from segsweep.sweep.studies.planning import Grid, Planner, plan_tables
 from segsweep.sweep.studies.robustness import Robustness
+from segsweep.sweep.studies.steps import shuffled
 
 _ROUND = {"tpe": 8, "random": 64, "grid": 64}
 _MAX_TRIALS = 10_000
@@ -113,7 +115,7 @@ class Tuning(Robustness):
         return {**super().resolved(), "tuning": {**settings_of(self._settings), "maximise": self._maximise}}
 
     def _split(self, catalogue: Catalogue) -> dict[str, list[Entry]]:
-        subjects = sorted({entry.subject for entry in catalogue.entries}, key=lambda name: key_of(self.spec.seed, name))
+        subjects = shuffled([entry.subject for entry in catalogue.entries], self.spec.seed)
         if len(subjects) < 2:
             with self._document.at("images"):
                 raise InputError("tuning holds subjects apart, but these images are one subject. Add another's scans.")
@@ -167,7 +169,9 @@ class Tuning(Robustness):
         session.status.done -= len(split["training"]) * len(self._conditions) * len(self.spec.regions)  # seen twice
         ordered = list(({self._default.key: self._default, best.key: best} | arms | {best.key: best}).values())
         session.publish(plan_tables(Grid(catalogue.entries, self._conditions, self.variants(ordered))))
-        session.publish({"tables/scores": pa.Table.from_pylist(rows), "tables/importances": _importances(study)})
+        caption = "The untuned and the tuned settings, on the n subjects that chose them and on n that were held out."
+        judged = captioned(pa.Table.from_pylist(rows), caption)
+        session.publish({"tables/scores": judged, "tables/importances": _importances(study)})
         entry = {"name": self._name, **self._fixed, **study.best_params}
         with session.folder.replacing("best.yaml") as file:
             file.write(yaml.safe_dump({"methods": [entry]}, sort_keys=False, encoding="utf-8"))
@@ -225,7 +229,8 @@ class Tuning(Robustness):
         scores = np.array([math.nan if trial.value is None else trial.value for trial in trials])
         columns = {name: [trial.params[name] for trial in trials] for name in self._space}
         best = (np.fmax if self._maximise else np.fmin).accumulate(scores)
-        return pa.table({"trial": [trial.number for trial in trials], "score": scores, "best": best, **columns})
+        table = pa.table({"trial": [trial.number for trial in trials], "score": scores, "best": best, **columns})
+        return captioned(table, "Each trial's settings, its score on the training subjects, and the best score so far.")
 
 
 def _grid_points(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
@@ -246,9 +251,5 @@ def _importances(study: optuna.Study) -> pa.Table:
         with warnings.catch_warnings(action="ignore"):
             evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=16, max_depth=8, seed=0)
             shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
-    return pa.table(
-        {
-            "setting": pa.array(list(shares), pa.string()),
-            "importance": pa.array(shares.values(), pa.float64()),
-        }
-    )
+    columns = {"setting": pa.array(list(shares), pa.string()), "importance": pa.array(shares.values(), pa.float64())}
+    return captioned(pa.table(columns), "Each setting's share of the variance in the score (fANOVA).")
