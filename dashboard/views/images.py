@@ -18,9 +18,10 @@ def draw(snapshot: Snapshot) -> None:
         regions = widgets.choose_regions(snapshot)
     methods = st.multiselect("Methods", snapshot.names, snapshot.names[:4]) or snapshot.names[:1]
     chosen = (conditions.series == "none") | ((conditions.series == series) & (conditions.level == level))
-    rows = conditions.condition_id[chosen & (conditions["repeat"] == repeat)].tolist()
-    widgets.show_chart(gallery.label_maps(snapshot, image, rows, regions, methods))
-    rebuilt = gallery.rebuild(snapshot, image, rows[-1], regions)
+    numbers = conditions.condition_id[chosen & (conditions["repeat"] == repeat)].tolist()
+    rows = [gallery.rebuild(snapshot, image, number, regions) for number in numbers]
+    rebuilt = rows[-1]
+    widgets.show_chart(gallery.label_maps(rows, methods))
     widgets.show_chart(gallery.contours(snapshot, rebuilt, methods))
     widgets.show_chart(gallery.cell_histogram(snapshot, rebuilt, methods))
     scores = rebuilt.cells[["variant", *snapshot.measures]].rename(columns={"variant": "method"})

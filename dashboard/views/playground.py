@@ -22,9 +22,9 @@ from segsweep.core.phantoms import knee_phantom
 from segsweep.core.registry import NOISES, OPTIMIZERS
 from segsweep.core.settings import MAX_REGIONS, settings_of
 from segsweep.dashboard import widgets
-from segsweep.sweep.analysis import gallery
 from segsweep.sweep.analysis.charts import METHOD_COLOURS, SPARE_COLOURS, Chart, Look
 from segsweep.sweep.analysis.measures import MEASURES
+from segsweep.sweep.analysis.pictures import cartilage_picture, coloured, histogram, picture_panel
 from segsweep.sweep.analysis.snapshot import Table
 from segsweep.sweep.spec.document import Document
 
@@ -84,7 +84,7 @@ def choose_picking(shape: tuple[int, ...], regions: int) -> Picking:
 
 
 def show_cartilage(shape: Shape, pixels: Pixels) -> None:
-    panel = gallery.picture_panel("cartilage", gallery.cartilage_picture(pixels, shape))
+    panel = picture_panel("cartilage", cartilage_picture(pixels, shape))
     widgets.show_chart(Chart("cartilage", "Its contour in blue, and gaps between lobes in red.", [panel], 1, 450))
     widgets.show_table("cartilage", Table(pd.DataFrame(shape.report()), "Area is in square units."))
 
@@ -122,16 +122,14 @@ with result, st.spinner("Segmenting. A method's first use on this machine compil
     with st.container(horizontal=True):
         for name, value in compare(clean.labels, found.labels, regions, match=bool(found.clusters)).items():
             st.metric(MEASURES[name].label, f"{value:.3f}")
-    pictures = {"clean": pixels, "its labels": gallery.coloured(clean.labels, regions)}
-    pictures |= {"noisy": noisy, "labels with noise": gallery.coloured(found.labels, regions)}
+    pictures = {"clean": pixels, "its labels": coloured(clean.labels, regions)}
+    pictures |= {"noisy": noisy, "labels with noise": coloured(found.labels, regions)}
     gap = "" if found.gap is None else f", gap to the optimum {found.gap:.2g}"
     caption = (
         f"The metrics compare the two label maps. Thresholds {list(found.thresholds)}, fitness "
         f"{found.fitness:.6g}{gap}, {found.evaluations:,} evaluations in {milliseconds:.1f} ms."
     )
-    widgets.show_chart(
-        Chart("playground", caption, [gallery.picture_panel(*item) for item in pictures.items()], 4, 220)
-    )
+    widgets.show_chart(Chart("playground", caption, [picture_panel(*item) for item in pictures.items()], 4, 220))
     with st.container(horizontal=True):
         for name in ("labels.png", "labels.nii.gz"):
             st.download_button(
@@ -140,5 +138,5 @@ with result, st.spinner("Segmenting. A method's first use on this machine compil
     if picking:
         show_cartilage(Shape(picking.cartilage(found.labels, noisy), scan.spacing), noisy)
     widgets.show_chart(
-        gallery.histogram(noisy, {method: (found.thresholds, Look(METHOD_COLOURS.get(method, SPARE_COLOURS[0])))})
+        histogram(noisy, {method: (found.thresholds, Look(METHOD_COLOURS.get(method, SPARE_COLOURS[0])))})
     )

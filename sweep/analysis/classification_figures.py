@@ -7,6 +7,7 @@ import pandas as pd
 
 from segsweep.sweep.analysis import gallery
 from segsweep.sweep.analysis.charts import METHOD_COLOURS, Axis, Chart, Look, Panel, Series
+from segsweep.sweep.analysis.pictures import outlined, picture_panel
 from segsweep.sweep.analysis.snapshot import Snapshot
 from segsweep.sweep.analysis.tables import table
 
@@ -89,7 +90,7 @@ def misclassified(snapshot: Snapshot, title: str) -> Chart:
     for row in wrong.loc[wrong.filter(regex="^p_").max(axis=1).nlargest(_SHOWN).index].itertuples():
         image = gallery.image_of(snapshot, numbers[row.image])
         zoom = np.ones((max(1, 200 // max(image.pixels.shape)),) * 2, np.uint8)
-        picture = gallery.outlined(np.kron(image.pixels, zoom), np.kron(np.asarray(image.mask), zoom))
-        panels.append(gallery.picture_panel(f"{row.truth} as {row.predicted}", picture))
+        picture = outlined(np.kron(image.pixels, zoom), np.kron(np.asarray(image.mask), zoom))
+        panels.append(picture_panel(f"{row.truth} as {row.predicted}", picture))
     caption = f"The surest of the {len(wrong)} mistakes of {title}, with the region of interest in yellow."
     return Chart("label-maps-misclassified", caption, panels, 6, 160)

@@ -1,7 +1,7 @@
 """Pictures of cells. No label map is stored: each is rebuilt from the scan, the noise seed and the thresholds."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -20,7 +20,6 @@ from segsweep.core.images.loading import Image, Preparation
 from segsweep.core.images.survey import image_key
 from segsweep.core.keys import content_key
 from segsweep.core.locations import from_uri
-from segsweep.core.masks import boundary
 from segsweep.core.mdpso import MultiSwarm, ordered_labels
 from segsweep.core.method_names import make_method
 from segsweep.core.methods import Fit, Task, labels_of
@@ -28,14 +27,11 @@ from segsweep.core.metrics import identity_edges
 from segsweep.core.noises import make_noise
 from segsweep.core.registry import NOISES
 from segsweep.core.settings import annotations, build
-from segsweep.sweep.analysis.charts import Axis, Chart, Look, Panel, Series
+from segsweep.sweep.analysis.charts import Chart
 from segsweep.sweep.analysis.figures import looks
+from segsweep.sweep.analysis.pictures import cartilage_picture, coloured, histogram, picture_panel
 from segsweep.sweep.analysis.snapshot import Snapshot, remembered
 from segsweep.sweep.studies.scenes import noisy_channels
-
-_VIRIDIS = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
-_OUTLINE, MASK_OUTLINE = (230, 50, 30), (240, 228, 66)
-_LONGEST_SIDE = 1024
 
 
 class Rebuilt(NamedTuple):
@@ -43,6 +39,8 @@ class Rebuilt(NamedTuple):
     pixels: Pixels  # with the noise
     cells: pd.DataFrame
     labels: dict[str, Pixels]
+    title: str  # of the noise
+    regions: int
 
 
 @lru_cache(maxsize=4)
@@ -65,19 +63,8 @@ def image_of(snapshot: Snapshot, image_id: int) -> Image:
 
 @remembered
 def _cells_of(snapshot: Snapshot, image_id: int) -> pd.DataFrame:
-    columns = ", ".join(
-        (
-            "variant",
-            "name",
-            "setting",
-            "condition_id",
-            "regions",
-            "thresholds",
-            "vertices",
-            "noise_seed",
-            *snapshot.measures,
-        )
-    )
+    columns = "variant, name, setting, condition_id, regions, thresholds, vertices, noise_seed, "
+    columns += ", ".join(snapshot.measures)
     key = int(snapshot.images.image_key.iloc[image_id])
     return snapshot.query(f"SELECT {columns} FROM cells WHERE image_key = {key} ORDER BY variant_id")
 
@@ -96,7 +83,9 @@ def rebuild(snapshot: Snapshot, image_id: int, condition_id: int, regions: int) 
         raise InputError(f"{condition.noise} is a plug-in noise, and opening results never runs a plug-in file.")
     model = None if condition.noise == "none" else make_noise(condition.noise, json.loads(condition.noise_setting))
     channels = noisy_channels(image, model, int(cells.noise_seed.fillna(0).iloc[0])).pixels
-    return Rebuilt(image, channels[0], cells, {cell.variant: _labels(channels, cell) for cell in cells.itertuples()})
+    labels = {cell.variant: _labels(channels, cell) for cell in cells.itertuples()}
+    title = "clean" if model is None else f"{condition.noise} {condition.level:g}"
+    return Rebuilt(image, channels[0], cells, labels, title, regions)
 
 
 def _labels(channels: Pixels, cell: Any) -> Pixels:
@@ -116,42 +105,11 @@ def _labels(channels: Pixels, cell: Any) -> Pixels:
     return labels_of(channels[0], fit, bool(settings.get("aggregate")), steps)
 
 
-def coloured(labels: Pixels, regions: int, mask: Pixels | None = None) -> Pixels:
-    """Labels from dark to bright, under the outline of a mask."""
-    stops = np.linspace(0, regions - 1, len(_VIRIDIS))
-    palette = np.stack([np.interp(np.arange(regions), stops, channel) for channel in _VIRIDIS.T], 1).astype(np.uint8)
-    picture: Pixels = palette[labels]
-    if mask is not None:
-        picture[boundary(mask)] = _OUTLINE
-    return picture
-
-
-def outlined(pixels: Pixels, mask: Pixels | None) -> Pixels:
-    """A grey picture as RGB, with any mask's outline in yellow."""
-    picture = np.repeat(pixels[..., None], 3, axis=2)
-    if mask is not None:
-        picture[boundary(mask)] = MASK_OUTLINE
-    return picture
-
-
-def picture_panel(title: str, picture: Pixels) -> Panel:
-    stride = -(-max(picture.shape[:2]) // _LONGEST_SIDE)
-    return Panel(title, picture=picture[::stride, ::stride])
-
-
-def _condition_name(snapshot: Snapshot, condition_id: int) -> str:
-    condition = snapshot.conditions.iloc[condition_id]
-    return "clean" if condition.noise == "none" else f"{condition.noise} {condition.level:g}"
-
-
-def label_maps(
-    snapshot: Snapshot, image_id: int, condition_ids: Sequence[int], regions: int, methods: Sequence[str]
-) -> Chart:
-    """A row for each condition: the image, then each method's labels."""
+def label_maps(rows: Sequence[Rebuilt], methods: Sequence[str]) -> Chart:
+    """A row for each noise on one image: the noisy image, then each method's labels."""
     panels = []
-    for condition_id in condition_ids:
-        image, pixels, _, labels = rebuild(snapshot, image_id, condition_id, regions)
-        panels.append(picture_panel(_condition_name(snapshot, condition_id), pixels))
+    for image, pixels, _, labels, title, regions in rows:
+        panels.append(picture_panel(title, pixels))
         for name in methods:
             blank = np.full_like(pixels, 255)
             panels.append(picture_panel(name, coloured(labels[name], regions, image.mask) if name in labels else blank))
@@ -169,35 +127,12 @@ def label_maps(
     )
 
 
-def histogram(pixels: Pixels, thresholds: Mapping[str, tuple[Sequence[int], Look]]) -> Chart:
-    counts = np.bincount(pixels.ravel(), minlength=LEVELS).astype(float)
-    counts[counts == 0] = np.nan
-    series = [Series("bars", "", list(range(LEVELS)), counts.tolist(), Look("#CCCCCC"))]
-    heights = np.geomspace(np.nanmax(counts), max(1, np.nanmax(counts) ** 0.4), len(thresholds))
-    for (name, (cuts, look)), height in zip(thresholds.items(), heights, strict=True):
-        x = [place for cut in cuts for place in (*[cut - 0.5] * 6, np.nan)]
-        series.append(Series("line", name, x * 2, [*np.geomspace(1, height, 6), np.nan] * 2 * len(cuts), look))
-    panel = Panel("", series, Axis("Grey level", limits=(-1, LEVELS)), Axis("Pixels", log=True))
-    return Chart(
-        "histogram", "The image's histogram before any filter, with each method's thresholds.", [panel], 1, 260
-    )
-
-
 def cell_histogram(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str]) -> Chart:
     cells = rebuilt.cells[rebuilt.cells.variant.isin(methods) & rebuilt.cells.thresholds.notna()]
     return histogram(
         rebuilt.pixels,
         {cell.variant: (cell.thresholds, looks(snapshot)[cell.variant]) for cell in cells.itertuples()},
     )
-
-
-def cartilage_picture(pixels: Pixels, shape: Shape, truth: Pixels | None = None) -> Pixels:
-    """The cartilage's contour in blue, the mask's in yellow, and the gaps between lobes in red."""
-    picture = outlined(pixels, truth)
-    picture[boundary(shape.mask)] = (0, 158, 255)
-    for _, start, end in shape.gaps():
-        picture[tuple(np.linspace(start, end, 2 * np.abs(end - start).max()).round().astype(int).T)] = _OUTLINE
-    return picture
 
 
 def contours(snapshot: Snapshot, rebuilt: Rebuilt, methods: Sequence[str]) -> Chart:

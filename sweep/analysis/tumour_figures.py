@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from segsweep.core.arrays import Array, Pixels
+from segsweep.core.arrays import Array
 from segsweep.core.brain.pipelines import Working
-from segsweep.core.masks import boundary
 from segsweep.sweep.analysis import gallery
 from segsweep.sweep.analysis.charts import Axis, Chart, Look, Panel, Series
+from segsweep.sweep.analysis.pictures import coloured, outlined, picture_panel
 from segsweep.sweep.analysis.snapshot import Snapshot, remembered
 from segsweep.sweep.analysis.tables import table, table_names
 from segsweep.sweep.studies.steps import load_arrays
@@ -16,7 +16,6 @@ LOOKS = {
     "gabor_forest": Look("#E69F00", 1),
     "gabor_mdpso_forest": Look("#009E73", 3),
 }
-_FOUND = np.array([0, 114, 178])
 _SHOWN_FEATURES = 15
 
 
@@ -79,20 +78,13 @@ def slice_range(snapshot: Snapshot, case: str) -> tuple[int, int]:
     return len(areas), int(areas.argmax())
 
 
-def _overlay(flair: Pixels, found: Array, truth: Array) -> Pixels:
-    picture = np.repeat(flair[..., None], 3, axis=2)
-    picture[found] = (picture[found] + _FOUND) // 2
-    picture[boundary(truth)] = gallery.MASK_OUTLINE
-    return picture
-
-
 def overlays(snapshot: Snapshot, case: str, number: int) -> Chart:
     maps = {name: values[number] for name, values in _maps(snapshot, case).items()}
     pictures = {
         "FLAIR": maps["flair"],
-        **{name: _overlay(maps["flair"], maps[name], maps["truth"]) for name in LOOKS if name in maps},
+        **{name: outlined(maps["flair"], maps["truth"], maps[name]) for name in LOOKS if name in maps},
     }
     if "clusters" in maps:
-        pictures["MDPSO clusters"] = gallery.coloured(maps["clusters"], int(maps["clusters"].max()) + 1, maps["truth"])
+        pictures["MDPSO clusters"] = coloured(maps["clusters"], int(maps["clusters"].max()) + 1, maps["truth"])
     caption = f"{case}: each pipeline's prediction in blue, and the outline of the truth."
-    return Chart("label-maps-tumour", caption, [gallery.picture_panel(*item) for item in pictures.items()], 5, 220)
+    return Chart("label-maps-tumour", caption, [picture_panel(*item) for item in pictures.items()], 5, 220)
