@@ -92,7 +92,7 @@ def live(draw: Callable[[Snapshot], None], page: str = "Robustness") -> None:
         if active and not status.active:
             st.rerun()
         if status.active:
-            st.progress(min(1.0, status.done / max(1, status.total)), status.progress)
+            st.progress(status.share, status.progress)
         with reporting_errors():
             snapshot = results.snapshot
             if (own := _STUDY_PAGES.get(snapshot.study, "Robustness")) != page:

@@ -157,18 +157,21 @@ class Session(ExitStack):
                     self.status.seconds = before + time.perf_counter() - clock
         self.writer.flush()
 
-    def gather(self, units: Iterable[Any], then: Callable[[Any, Any], None]) -> None:
-        """Run units that make no cells and count as one each, and pass each with its result to `then`."""
+    def gather(self, units: Iterable[Any], then: Callable[[Any, Any], None], count: int, stage: str) -> None:
+        """Run a stage of `count` units that make no cells, and pass each with its result to `then`."""
         from segsweep.cluster.pool import UnitError
 
-        results, clock = self.pool.map(units, self.tick), time.perf_counter() - self.status.seconds
-        for unit, result in results:
+        status = self.status
+        status.stage, status.stage_seconds_left = stage, None
+        results, before, started = self.pool.map(units, self.tick), status.seconds, time.perf_counter()
+        for ended, (unit, result) in enumerate(results, 1):
+            spent = time.perf_counter() - started
+            status.seconds, status.stage_seconds_left = before + spent, spent * (count - ended) / ended
             if isinstance(result, UnitError):
                 self.record(unit.failed(str(result)))
                 continue
             then(unit, result)
-            self.status.done, self.status.computed = self.status.done + 1, self.status.computed + 1
-            self.status.seconds = time.perf_counter() - clock
+            status.done, status.computed = status.done + 1, status.computed + 1
 
     def tick(self) -> None:
         self.writer.add()

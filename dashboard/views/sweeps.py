@@ -39,7 +39,7 @@ def card(name: str, results: Results) -> None:
             background.resume(results)
             st.rerun()
     progress = status.progress if status.active else status.count
-    st.progress(min(1.0, status.done / max(1, status.total)), progress)
+    st.progress(status.share, progress)
     where = f"{status.cpus} CPUs on {status.nodes} node(s), " if status.nodes else ""
     where += f"job {ticket.job} at {ticket.address}, " if ticket else ""
     pace = f"{status.pace}, " if status.rate and not status.active else ""

@@ -62,9 +62,9 @@ class Tracked:
     def status(self) -> Status:
         if in_bucket(self.ticket.out):
             path: Any = locate(f"{self.ticket.out}/{STATUS}")
-            return Status(**json.loads(path.fs.cat_file(path.path)) if path.exists() else {})
+            return Status.of(json.loads(path.fs.cat_file(path.path)) if path.exists() else {})
         sent = self.head.ask("send", folder=self.ticket.out, patterns=[STATUS], known={})["files"]
-        return Status(**json.loads(base64.b64decode(sent[STATUS])) if sent else {})
+        return Status.of(json.loads(base64.b64decode(sent[STATUS])) if sent else {})
 
     def pull(self, out: Path) -> bool:
         """Copy what is new into `out`. Returns whether the job is still running."""

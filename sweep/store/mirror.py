@@ -58,7 +58,7 @@ class Mirror:
         if INFO in names:
             for name in set(stored_files(self._folder)) - set(names):
                 self._folder.remove(name)
-        status = Status(**self._folder.read_json(STATUS) or {})
+        status = Status.of(self._folder.read_json(STATUS))
         if status.active and not alive and STATUS in names:
             self._folder.write_json(STATUS, asdict(replace(status, state="interrupted")))
             self.known.pop(STATUS, None)

@@ -1,6 +1,7 @@
 """How far a folder's latest run has come."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 from segsweep.sweep.store.folder import MIRROR, STATUS, Folder
 
@@ -20,6 +21,15 @@ class Status:
     message: str = ""
     updated: float = 0.0
     noun: str = "cells"  # what is counted
+    # Steps of different stages differ a thousandfold in cost, so only the current stage's end can be foreseen.
+    stage: str = ""
+    stage_seconds_left: float | None = None
+
+    @classmethod
+    def of(cls, stored: dict[str, Any] | None) -> Self:
+        """From status.json, if there is one. A later version may have added keys."""
+        known = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in (stored or {}).items() if name in known})
 
     @property
     def active(self) -> bool:
@@ -30,8 +40,8 @@ class Status:
         return self.computed / self.seconds if self.seconds else 0.0
 
     @property
-    def seconds_left(self) -> float | None:
-        return max(0, self.total - self.done) / self.rate if self.rate else None
+    def share(self) -> float:
+        return min(1.0, self.done / max(1, self.total))
 
     @property
     def count(self) -> str:
@@ -43,9 +53,12 @@ class Status:
 
     @property
     def progress(self) -> str:
-        left = self.seconds_left
-        pace = "" if left is None else f", {self.pace}, {duration(left)} left"
-        return self.count + pace
+        if self.stage and self.active:
+            left = f", {duration(self.stage_seconds_left)} left in this stage" if self.stage_seconds_left else ""
+            return f"{self.count}; {self.stage}{left}"
+        if self.stage or not self.rate:
+            return self.count
+        return f"{self.count}, {self.pace}, {duration(max(0, self.total - self.done) / self.rate)} left"
 
 
 def duration(seconds: float) -> str:
@@ -56,8 +69,8 @@ def duration(seconds: float) -> str:
 
 def read_status(folder: Folder) -> Status:
     """A run that says it is active but holds no lock has died. A mirror was told so when it was made."""
-    status = Status(**folder.read_json(STATUS) or {})
+    status = Status.of(folder.read_json(STATUS))
     if status.active and not (folder.path / MIRROR).exists() and not folder.is_locked():
-        status = Status(**folder.read_json(STATUS) or {})  # it may have just finished
+        status = Status.of(folder.read_json(STATUS))  # it may have just finished
         return replace(status, state="interrupted") if status.active else status
     return status

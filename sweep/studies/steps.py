@@ -74,12 +74,15 @@ class Steps:
     def __getitem__(self, key: int) -> Arrays:
         return load_arrays(self._folder, file_of(key))
 
-    def complete(self, makers: Mapping[int, Callable[[], Step]]) -> None:
-        """Steps are made only when they are due, because their arguments can be large. Raises if any fails."""
+    def complete(self, makers: Mapping[int, Callable[[], Step]], stage: str = "working") -> None:
+        """Steps are made only when they are due, because their arguments can be large. Raises if any fails.
+
+        The stage's time left goes by its pace so far, so cheap and costly steps should take turns.
+        """
         lacking = [key for key in makers if not self.has(key)]
         self.session.found(len(makers) - len(lacking))
         if lacking:
-            self.session.gather((makers[key]() for key in lacking), self._store)
+            self.session.gather((makers[key]() for key in lacking), self._store, len(lacking), stage)
         if failed := sum(not self.has(key) for key in lacking):
             raise OSError(f"{failed} step(s) failed, and the later ones need them; the table `failures` says why")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,9 +166,12 @@ class _Run:
         kinds = self.clustered + 2 * self.filtered + ("context_boosting" in spec.pipelines)
         ranking = self.folds[0].validation if spec.split else []  # so that the test cases choose no model
         judged = len(spec.pipelines) * (len(ranking) + sum(len(fold.test) for fold in self.folds))
-        self.session.expect(count * kinds + judged + sum(len(training.judged) for training in tried))
+        # Until settings are chosen, each pipeline's first stands for them.
+        pieces = len(self.folds) * sum(len(self.study.learners(name)[0].batches()) for name in spec.pipelines)
+        trial_pieces = sum(len(training.learner.batches()) for training in tried)
+        self.session.expect(count * kinds + judged + pieces + trial_pieces + sum(len(each.judged) for each in tried))
         self.extract()
-        self.judge(tried)
+        self.judge(tried, trial_pieces)
         scores = {training: self.mean_dice(training) for training in tried}
         final = {}
         for pipeline in spec.pipelines:
@@ -178,7 +182,9 @@ class _Run:
                 )
                 final[pipeline, at] = self.training(pipeline, learner, fold.training, fold.test)
         saved = [final[pipeline, len(self.folds) - 1] for pipeline in spec.pipelines]
-        self.judge([replace(training, judged=[*training.judged, *ranking]) for training in final.values()], saved)
+        self.judge(
+            [replace(training, judged=[*training.judged, *ranking]) for training in final.values()], pieces, saved
+        )
         ranked = [replace(training, judged=ranking) for training in saved if ranking]
         validated = {training.pipeline: self.mean_dice(training) for training in ranked}
         tuning = [
@@ -202,16 +208,16 @@ class _Run:
             if self.filtered:
                 key = self.key("merits", entry.key)
                 first[key] = partial(Step, key, tumour_steps.rate_filters, [entry], (spec.voxel,))
-        self.steps.complete(first)
+        self.steps.complete(first, "studying the cases")
 
         def sampling(entry: Entry, filtered: bool) -> Step:
             bank = gabor.bank_of(self.all_filters, spec.preparation.dimensions) if filtered else None
             arguments = spec.voxel, spec.samples, spec.seed, bank, self.clusters(entry, filtered and self.clustered)
             return Step(self.sample_key(entry, filtered), tumour_steps.sample, [entry], arguments, compress=False)
 
-        for filtered in {pipeline != "context_boosting" for pipeline in spec.pipelines}:
-            second |= {self.sample_key(entry, filtered): partial(sampling, entry, filtered) for entry in self.entries}
-        self.steps.complete(second)
+        for entry, filtered in product(self.entries, {pipeline != "context_boosting" for pipeline in spec.pipelines}):
+            second[self.sample_key(entry, filtered)] = partial(sampling, entry, filtered)
+        self.steps.complete(second, "sampling features")
 
     def feature_names(self, training: Training) -> tuple[list[str], list[int]]:
         """A pipeline's features, and their columns in the stored samples."""
@@ -247,9 +253,11 @@ class _Run:
         )
         return Model(recipe, trees, self.bank(training), self.feature_names(training)[0])
 
-    def judge(self, trainings: list[Training], saved: Sequence[Training] = ()) -> None:
+    def judge(self, trainings: list[Training], expected_pieces: int, saved: Sequence[Training] = ()) -> None:
         """Train and predict what is missing. A fold's trees are dropped once its predictions are stored."""
         folder = self.session.folder
+        # Fold by fold, so that cheap and costly pipelines take turns and the pace so far foretells the rest.
+        trainings = sorted(trainings, key=lambda training: [entry.key for entry in training.entries])
         kept = folder.read_json("plan/models.json") or {}
         unsaved = [
             t for t in saved if kept.get(t.pipeline) != t.key or not (folder.path / f"models/{t.pipeline}.npz").exists()
@@ -271,9 +279,10 @@ class _Run:
             return Step(key_of(training.key, entry.key), tumour_steps.predict, [entry], arguments)
 
         pieces = {key: partial(growing, t, key, numbers) for t in due for key, numbers in self.pieces(t).items()}
-        self.session.status.total += len(pieces)
-        self.steps.complete(pieces)
-        self.steps.complete({key_of(t.key, e.key): partial(predicting, t, e) for t in trainings for e in t.judged})
+        self.session.expect(self.session.status.total - expected_pieces + len(pieces))
+        self.steps.complete(pieces, "growing trees")
+        predictions = {key_of(t.key, e.key): partial(predicting, t, e) for t in trainings for e in t.judged}
+        self.steps.complete(predictions, "predicting")
         for training in unsaved:
             folder.write_json("plan/models.json", kept := {**kept, training.pipeline: None})
             with folder.replacing(f"models/{training.pipeline}.npz") as file:
