@@ -80,7 +80,7 @@ class Head:
             yield
         except AuthenticationError:
             raise InputError(f"the head at {self.address} did not accept our token. {TOKEN_REMEDY}") from None
-        except (OSError, RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, ValueError, KeyError) as error:  # the last from a server that is not Ray
             raise kind(
                 f"the Jobs API at {self.address} failed ({str(error)[:300]}). Check that the head runs."
             ) from error

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from segsweep.core.errors import InputError
 from segsweep.sweep.store.folder import INFO, open_folder
 from segsweep.sweep.store.status import Status, read_status
 
@@ -22,8 +21,7 @@ class Results:
         self.folder = open_folder(path)
         self.folder.refresh()
         self.path = self.folder.path
-        if self.folder.read_info() is None:
-            raise InputError(f"{path} holds no results. Name the folder that `segsweep run --out` wrote.")
+        self.folder.require_info()
 
     def __repr__(self) -> str:
         return f"Results({self.folder.location!r})"

@@ -1,7 +1,6 @@
 """Real clusters on loopback, and an S3 server."""
 
 import os
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import psutil
 from ray.cluster_utils import Cluster
-from support import free_port, wait_for
+from support import free_port, is_listening, wait_for
 
 # A dead or silent node is then noticed in seconds, not in a minute.
 WATCHFUL = {
@@ -66,7 +65,7 @@ def s3_server():
     command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
-        wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+        wait_for(lambda: is_listening(port))
         keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_DEFAULT_REGION": "us-east-1"}
         yield {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", **keys}
     finally:

@@ -5,6 +5,8 @@ from support import ROOT
 
 from segsweep.dashboard.__main__ import ROOT_VARIABLE
 
+RESULT_PAGES = ("sweeps", "robustness", "significance", "search", "images")
+
 
 def opened(root, name, monkeypatch):
     monkeypatch.setenv(ROOT_VARIABLE, str(root))

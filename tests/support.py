@@ -8,6 +8,7 @@ import time
 from importlib.metadata import distribution
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
@@ -30,6 +31,14 @@ def save_phantoms(folder, count, size=64, masks=False):
         for place, values in [(folder, pixels), (folder.with_name("masks"), cartilage)][: 1 + masks]:
             place.mkdir(parents=True, exist_ok=True)
             Image.fromarray(values).save(place / f"knee{seed}.png")
+    return folder
+
+
+def save_poor_images(folder, count=2):
+    """Of three grey levels each."""
+    folder.mkdir()
+    for number in range(count):
+        Image.fromarray(np.tile(np.arange(3, dtype=np.uint8) + number, (30, 8))).save(folder / f"poor{number}.png")
     return folder
 
 
@@ -56,6 +65,11 @@ def wait_for(condition, seconds=180):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def has_cells(out):

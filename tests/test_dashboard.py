@@ -5,17 +5,16 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 import pytest
-from pages import opened, try_every_choice
+from pages import RESULT_PAGES, opened, try_every_choice
 from PIL import Image
 from playwright.sync_api import expect
-from support import AWKWARD_FILE, AWKWARD_LABEL, SEGSWEEP, free_port, segsweep, shipped, wait_for
+from support import AWKWARD_FILE, AWKWARD_LABEL, SEGSWEEP, free_port, is_listening, segsweep, shipped, wait_for
 
 from segsweep.core import add_noise, load_images, segment
 from segsweep.dashboard.__main__ import OPTIONS
 from segsweep.sweep import Results, background
 
 expect.set_options(timeout=120_000)
-RESULT_PAGES = ("sweeps", "robustness", "significance", "search", "images")
 POINTS = "() => JSON.stringify(document.querySelector('.js-plotly-plot')?.data?.map(trace => trace.y))"
 
 
@@ -24,7 +23,7 @@ def served(root):
     port = free_port()
     server = psutil.Popen([SEGSWEEP, "dashboard", root, "--port", str(port)])
     try:
-        wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+        wait_for(lambda: is_listening(port))
         assert {each.laddr.ip for each in server.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
         yield f"http://127.0.0.1:{port}"
     finally:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,7 @@ import psutil
 import pytest
 from brains import brain_phantom, save_case
 from clusters import signal_all, titled
-from support import ROOT, save_phantoms, segsweep, wait_for
+from support import ROOT, is_listening, save_phantoms, segsweep, wait_for
 
 from segsweep.sweep import Results
 from segsweep.sweep.controller import dry_run
@@ -79,7 +78,7 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_readmes_cluster_path_works_in_a_fresh_home(desk, shell, page, tmp_path):
-    taken = any(socket.socket().connect_ex(("127.0.0.1", port)) == 0 for port in (6379, 8265, 8501))
+    taken = any(is_listening(port) for port in (6379, 8265, 8501))
     if taken or titled(psutil.process_iter(), "raylet/raylet"):
         pytest.skip("it needs Ray's and Streamlit's usual ports, and its `ray stop` would end any other Ray")
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # as docs/clusters.md advises
@@ -91,7 +90,7 @@ def test_the_readmes_cluster_path_works_in_a_fresh_home(desk, shell, page, tmp_p
                 continue
             server = psutil.Popen(f"{Path(sys.executable).parent}/{line}", shell=True, cwd=desk)
             try:
-                wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", 8501)) == 0)
+                wait_for(lambda: is_listening(8501))
                 page.goto("http://127.0.0.1:8501")
                 page.get_by_text("finished").wait_for(timeout=300_000)
             finally:

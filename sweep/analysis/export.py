@@ -12,6 +12,7 @@ import duckdb
 import pandas as pd
 
 from segsweep.core.errors import InputError
+from segsweep.core.locations import locate
 from segsweep.sweep.analysis.snapshot import Snapshot, Table
 from segsweep.sweep.analysis.tables import STREAMED, table
 from segsweep.sweep.store.reader import read
@@ -124,9 +125,9 @@ def table_bytes(content: Table, suffix: str) -> bytes:
 
 def export(snapshot: Snapshot, name: str, out: Path, **options: Any) -> None:
     """Write a table in the format that the name of `out` ends in. An error leaves an older file as it was."""
-    suffix = out.suffix.lower()
+    out, suffix = locate(out), out.suffix.lower()  # DuckDB would expand a ~ that we had not
     check_format(suffix, sum(snapshot.stored.values()) if name == "cells" else 0)
-    if out.is_dir() or (snapshot.folder.path in out.absolute().parents and suffix == ".parquet"):
+    if out.is_dir() or (snapshot.folder.path in out.parents and suffix == ".parquet"):
         raise InputError(f"{out} is a folder, or lies among the stored results. Give --out another file name.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".segsweep-") as scratch:

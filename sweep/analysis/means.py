@@ -177,7 +177,7 @@ def shape_errors(snapshot: Snapshot) -> Table:
     """On the clean images."""
     errors = [name for name in snapshot.shape_measures if name.endswith("_error")]
     if not errors:
-        return Table(pd.DataFrame(), "Shape errors need `masks`.")
+        return Table(pd.DataFrame(columns=["metric", "regions", "method"]), "Shape errors need `masks`.")
     frames = {
         name.removesuffix("_error"): snapshot.named(
             snapshot.query(

@@ -7,7 +7,6 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import pandas as pd
 
-from segsweep.core.errors import InputError
 from segsweep.core.settings import annotations, build, reject_others
 from segsweep.sweep.analysis.measures import MEASURES, QUALITY, SHAPES
 from segsweep.sweep.spec.statistics import Statistics
@@ -30,9 +29,7 @@ class Snapshot:
     def __init__(self, path: Path) -> None:
         self.folder = Folder(path)
         self.answers: dict[Hashable, Any] = {}
-        info = self.folder.read_info()
-        if info is None:
-            raise InputError(f"{path} holds no results. Name the folder that `segsweep run --out` wrote.")
+        info = self.folder.require_info()
         self.info, self.resolved = info, info.get("resolved", {})
         self.study: str = info.get("study", "robustness")
         self.has_cells = self.study not in ("tumour", "classification")  # else it publishes finished tables

@@ -20,7 +20,7 @@ from segsweep.core.errors import InputError, NotFoundError
 from segsweep.core.locations import in_bucket, locate
 from segsweep.sweep.catalogue import Survey
 from segsweep.sweep.service.tracking import Ticket
-from segsweep.sweep.service.upload import Upload, send_files, send_images
+from segsweep.sweep.service.upload import LARGEST_FILE, Upload, send_files, send_images
 from segsweep.sweep.session import Study
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.store.folder import INFO, MIRROR, TICKET, Folder, open_folder
@@ -135,7 +135,9 @@ def _seed(head: Head, folder: Folder, remote: str) -> None:
     """Make `folder` a mirror. Cells that it has and the cluster lacks go up first, so that none is lost or redone."""
     with folder.writing():
         if folder.read_info() is not None and head.ask("missing", folder=remote, names=[INFO]):
-            send_files(head, remote, ((name, (folder.path / name).read_bytes()) for name in stored_files(folder)))
+            # What is too large to send, such as a big forest, the job makes again.
+            names = [name for name in stored_files(folder) if (folder.path / name).stat().st_size <= LARGEST_FILE]
+            send_files(head, remote, ((name, (folder.path / name).read_bytes()) for name in names))
         Mirror(folder)
 
 

@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from segsweep.core.errors import InputError
 from segsweep.core.images.discovery import Listing, Source
 from segsweep.core.images.loaders import Loader, Uploads, packed, upload_name
 from segsweep.core.images.survey import Catalogue, Entry
@@ -14,7 +15,7 @@ from segsweep.sweep.catalogue import from_json, to_json
 if TYPE_CHECKING:
     from segsweep.cluster.jobs import Head
 
-_SHARD_BYTES = 80 * 2**20  # Ray takes 100 MiB a package
+_SHARD_BYTES, LARGEST_FILE = 80 * 2**20, 99 * 2**20  # Ray takes 100 MiB a package
 
 
 class Upload(NamedTuple):
@@ -79,4 +80,9 @@ def _packed(entries: list[Entry], load: Loader) -> Iterator[tuple[str, bytes]]:
         for entry in its_entries:
             if not entry.matches(images.get(entry.number)):
                 raise OSError(f"{source.name} changed during the upload. Submit again.")
-            yield upload_name(entry), packed(images[entry.number])
+            if len(data := packed(images[entry.number])) > LARGEST_FILE:
+                raise InputError(
+                    f"{entry.name} takes {len(data) / 2**20:.0f} MiB, and Ray uploads at most 100. Make it smaller, or "
+                    "put the scans on S3 or on a disk that the cluster sees."
+                )
+            yield upload_name(entry), data

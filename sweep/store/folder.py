@@ -124,6 +124,11 @@ class Folder:
             raise InputError(f"{self.path} has format {info['format']}, and this segsweep reads {FORMAT}. Upgrade it.")
         return info
 
+    def require_info(self) -> dict[str, Any]:
+        if (info := self.read_info()) is None:
+            raise InputError(f"{self.location} holds no results. Name the folder that `segsweep run --out` wrote.")
+        return info
+
     def all_parts(self) -> list[Part]:
         names = (_PART.fullmatch(path.name) for path in self.path.glob("cells/*.parquet"))
         return [Part(int(name[1]), int(name[2])) for name in names if name]
@@ -154,7 +159,10 @@ class Folder:
 
 def open_folder(location: str | os.PathLike[str]) -> Folder:
     if not in_bucket(location):
-        return Folder(location)
+        folder = Folder(location)
+        if (readable := folder.location.encode(errors="replace").decode()) != folder.location:
+            raise InputError(f"the path {readable} is not UTF-8, so its results cannot be queried. Rename it.")
+        return folder
     from segsweep.sweep.store.bucket import BucketFolder
 
     return BucketFolder(str(location))

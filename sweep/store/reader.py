@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from segsweep.core.errors import InputError
@@ -41,6 +42,11 @@ def _database() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config=settings)
 
 
+def _pattern(path: Path) -> str:
+    """DuckDB splits a pattern at a backslash, finds nothing, and only then takes it as a plain name."""
+    return str(path) if "\\" in str(path) else glob.escape(str(path))
+
+
 def read(folder: Folder, use: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
     """Call `use` with a connection that has the tables `stored`, `planned`, `cells` and those of the plan."""
     for attempt in range(_ATTEMPTS):
@@ -48,7 +54,7 @@ def read(folder: Folder, use: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
         try:
             with _database().cursor() as connection:
                 connection.execute("SET enable_progress_bar = false")
-                if files := [glob.escape(str(folder.path / part.name)) for part in parts]:
+                if files := [_pattern(folder.path / part.name) for part in parts]:
                     listed = ", ".join("'" + file.replace("'", "''") + "'" for file in files)
                     source = f"read_parquet([{listed}], hive_partitioning = false)"
                     connection.execute(f"CREATE TEMP VIEW stored AS FROM {source}")
@@ -62,16 +68,20 @@ def read(folder: Folder, use: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
             if not any(Path(part.name).name in str(error) for part in parts):
                 raise
             if parts == folder.parts() or attempt == _ATTEMPTS - 1:  # otherwise a merge removed a part
+                cause = str(error).partition("\n")[0]  # the rest quotes our SQL
                 raise InputError(
-                    f"a part of {folder.path} cannot be read: {error}. Delete that file and run the sweep again."
+                    f"a part of {folder.path} cannot be read: {cause}. Delete that file and run the sweep again."
                 ) from error
     raise AssertionError
 
 
 def read_table(folder: Folder, name: str) -> Any:
     """A small table as Arrow, or None if the folder lacks it."""
+    path = folder.path / f"{name}.parquet"
     try:
-        with (folder.path / f"{name}.parquet").open("rb") as file:
+        with path.open("rb") as file:
             return pq.ParquetFile(file).read(use_threads=False)
     except FileNotFoundError:
         return None
+    except pa.ArrowInvalid:
+        raise InputError(f"{path} is damaged. Delete it and run the sweep again.") from None

@@ -148,7 +148,7 @@ class Tuning(Robustness):
                 study.tell(trial, state=TrialState.FAIL) if math.isnan(score) else study.tell(trial, score)
             session.publish({"tables/trials": self._trials_table(study)})
         if not study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
-            raise RuntimeError(f"no trial gave a {self._metric} for every cell. See the table `failures`.")
+            raise OSError(f"no trial gave a {self._metric} for every cell; the table `failures` says why")
         best = self._arm(study.best_params, "tuned")
         assert best
         rows = [
@@ -199,7 +199,10 @@ class Tuning(Robustness):
     def _scores(
         self, session: Session, planner: Planner, entries: list[Entry], arms: Sequence[Arm | None]
     ) -> list[float]:
-        """Each arm's mean over subjects of their mean metric. NaN if any cell failed or has no value."""
+        """Each arm's mean over subjects of their mean metric. NaN if any cell failed or has no value.
+
+        As in the tables, infinite values are left out, or one unchanged map would win. With no others, it is infinite.
+        """
         distinct = list({arm.key: arm for arm in arms if arm}.values())
         per_arm = len(self.spec.regions)
         session.found((len(arms) - len(distinct)) * len(entries) * len(self._conditions) * per_arm)
@@ -209,19 +212,22 @@ class Tuning(Robustness):
         planner.complete(session, grid)
         # Summed in a fixed order: the sampler must hear the same bits when a run is replayed.
         value = f"coalesce({self._metric}::DOUBLE, 'nan') ORDER BY condition, variant"
+        counted = f"skipped IS NULL AND {self._metric} IS DISTINCT FROM 'inf'::DOUBLE"
         found = grid.select(
             session.folder,
             f"""SELECT variant // {per_arm} AS arm, image, count(*) AS stored,
-                count(*) FILTER (skipped IS NULL) AS cells,
-                coalesce(sum({value}) FILTER (skipped IS NULL), 0) AS total FROM ours GROUP BY ALL ORDER BY ALL""",
+                count(*) FILTER (skipped IS NULL) AS scored, count(*) FILTER ({counted}) AS cells,
+                coalesce(sum({value}) FILTER ({counted}), 0) AS total FROM ours GROUP BY ALL ORDER BY ALL""",
         )
         subjects = np.unique([entry.subject for entry in entries], return_inverse=True)[1][found["image"]]
         scores = {}
         for at, arm in enumerate(distinct):
             rows = found["arm"] == at
             totals, cells = (np.bincount(subjects[rows], found[column][rows]) for column in ("total", "cells"))
-            whole = found["stored"][rows].sum() == grid.size // len(distinct) and cells.any()
-            scores[arm.key] = float(np.mean(totals[cells > 0] / cells[cells > 0])) if whole else math.nan
+            if found["stored"][rows].sum() < grid.size // len(distinct) or not found["scored"][rows].any():
+                scores[arm.key] = math.nan
+            else:
+                scores[arm.key] = float(np.mean(totals[cells > 0] / cells[cells > 0])) if cells.any() else math.inf
         return [scores[arm.key] if arm else math.nan for arm in arms]
 
     def _trials_table(self, study: optuna.Study) -> pa.Table:
