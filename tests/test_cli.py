@@ -6,10 +6,12 @@ from contextlib import suppress
 import pandas as pd
 import psutil
 import pytest
+from pages import RESULT_PAGES, opened
 from support import ROOT, SEGSWEEP, assert_same_cells, has_cells, segsweep, wait_for, write_spec
 
 from segsweep.cluster.connection import private_environment
 from segsweep.sweep import Results
+from segsweep.sweep.analysis.export import export
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +116,13 @@ def test_a_private_ray_gets_the_settings_that_keep_it_at_home(monkeypatch):
     assert os.environ["HOME"] == home
 
 
-def test_the_demo_ends_with_a_table_and_a_report(tmp_path):
+def test_the_demo_ends_with_a_report_and_opens_in_the_dashboard_and_in_export(tmp_path, monkeypatch):
     said = segsweep("demo", "--out", tmp_path)
     assert "7,872 of 7,872 cells" in said and "reference_dice" in said and (tmp_path / "report/index.html").exists()
     assert Results(tmp_path).table("images").image.str.contains("phantom").sum() == 12
+    assert all(opened(tmp_path, name, monkeypatch).get("plotly_chart") for name in RESULT_PAGES[1:])
+    export(Results(tmp_path).snapshot, "cells", tmp_path / "cells.csv")
+    assert len(pd.read_csv(tmp_path / "cells.csv")) == len(Results(tmp_path).table()) > 0
 
 
 def test_a_plugin_is_found_through_its_entry_point(tmp_path):

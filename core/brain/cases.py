@@ -34,6 +34,7 @@ _DECATHLON_ORDER = [0, 2, 1, 3]  # its fourth axis holds FLAIR, T1, T1Gd and T2
 _PART_OF_A_PATIENT = re.compile(
     r"[_-](z|slice)[_-]?\d+$|(?<=-\d{5})[_-]\d{2,3}([_-](z|slice)[_-]?\d+)?$", re.IGNORECASE
 )
+_LABEL_DRIFT = 0.1
 _FAINTEST = 1e-3
 
 
@@ -141,6 +142,18 @@ def _scaled(values: Array) -> Array:
     return frozen(values.astype(np.float16))
 
 
+def _tumour(values: Array, path: Path) -> Array:
+    """Saving through a header's scaling moves labels a little off their integers, and the background above 0."""
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values)
+        if (drift := np.abs(values - np.rint(values))).max() > _LABEL_DRIFT:
+            raise InputError(
+                f"{path.name} holds {values.flat[drift.argmax()]:.3g}, which is no label. Save it as integers, and "
+                "resample it by nearest neighbour."
+            )
+    return values > _LABEL_DRIFT
+
+
 def normalised(scans: Array) -> Floats:
     """[D]'s "equalisation": each modality's quartiles over the brain go to 0.4 and 0.6, within [0, 1]."""
     brain, result = scans[0] > 0, np.zeros(scans.shape, np.float32)
@@ -167,7 +180,7 @@ class CasePreparation(Preparation):
         scans = [read_scan(path) for path in (source.path, *source.channels, *filter(None, [source.mask]))]
         first, arrays = scans[0], [scan.as_in(scans[0]) for scan in scans if scan and scans[0]]
         assert first and first.spacing
-        turn, truth = self.turn(first), (arrays.pop() > 0) if source.mask else None
+        turn, truth = self.turn(first), _tumour(arrays.pop(), source.mask) if source.mask else None
         values = (
             np.stack(arrays) if source.channels else arrays[0].reshape(4, -1, *arrays[0].shape[1:])[_DECATHLON_ORDER]
         )

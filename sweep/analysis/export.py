@@ -14,7 +14,7 @@ import pandas as pd
 from segsweep.core.errors import InputError
 from segsweep.core.locations import locate
 from segsweep.sweep.analysis.snapshot import Snapshot, Table
-from segsweep.sweep.analysis.tables import STREAMED, table
+from segsweep.sweep.analysis.tables import STREAMED, table, table_names
 from segsweep.sweep.store.reader import read
 
 ROW_LIMITS = {".csv": math.inf, ".parquet": math.inf, ".xlsx": 1_048_575, ".tex": 20_000}
@@ -132,7 +132,7 @@ def export(snapshot: Snapshot, name: str, out: Path, **options: Any) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".segsweep-") as scratch:
         draft = Path(scratch, f"table{suffix}")
-        if name in STREAMED and snapshot.has_cells and not options and ROW_LIMITS[suffix] == math.inf:
+        if name in STREAMED and name in table_names(snapshot) and not options and ROW_LIMITS[suffix] == math.inf:
             read(snapshot.folder, lambda connection: _copy(connection.sql(STREAMED[name]), draft))
         else:
             draft.write_bytes(table_bytes(table(snapshot, name, **options), suffix))

@@ -12,6 +12,7 @@ from segsweep.sweep.analysis.measures import MEASURES
 from segsweep.sweep.analysis.snapshot import Snapshot, Table, remembered
 
 _UNIT_COLUMNS = {"subject": "subject_id", "slice": "image_id"}
+_COUNTS = ("missing", "infinite", "one_empty")
 _STABILITY = (
     "SSIM, MSE, correlation, SNR, Dice and Jaccard compare a method with its own clean result: stability, not accuracy."
 )
@@ -22,9 +23,18 @@ def _finite(metric: str) -> str:
     return "CASE WHEN isfinite(snr) THEN snr END" if metric == "snr" else metric
 
 
+def _one_empty(metric: str) -> str:
+    """SQL for a cell that got the worst score because only the cartilage or only the mask is empty."""
+    # An empty mask leaves the area's error undefined.
+    return f"({metric} NOTNULL AND (area = 0) != (area_error ISNULL))" if metric.startswith("truth") else "false"
+
+
 @remembered
 def _totals(snapshot: Snapshot, unit: str, metrics: tuple[str, ...]) -> pd.DataFrame:
-    sums = ", ".join(f"sum({_finite(m)}) AS {m}, count({_finite(m)})::INT AS {m}_finite" for m in metrics)
+    sums = ", ".join(
+        f"sum({_finite(m)}) AS {m}, count({_finite(m)})::INT AS {m}_finite, count_if({_one_empty(m)})::INT AS {m}_empty"
+        for m in metrics
+    )
     return snapshot.query(
         f"""SELECT series_id::INT AS series_id, regions::INT AS regions, variant_id::INT AS variant_id,
             {_UNIT_COLUMNS[unit]}::INT AS unit, count(*)::INT AS cells, count(snr)::INT AS snr_known, {sums}
@@ -42,7 +52,7 @@ def unit_means(snapshot: Snapshot, metric: str, unit: str, pooled: bool = False)
     totals = _totals(snapshot, unit, snapshot.measures if metric in snapshot.measures else (metric,))
     known = totals.snr_known if metric == "snr" else totals[f"{metric}_finite"]
     frame = totals[["series_id", "regions", "variant_id", "unit", "cells"]].assign(
-        total=totals[metric], finite=totals[f"{metric}_finite"], known=known
+        total=totals[metric], finite=totals[f"{metric}_finite"], known=known, one_empty=totals[f"{metric}_empty"]
     )
     if snapshot.noisy and (pooled or MEASURES[metric].stability):
         frame = frame[frame.series_id != snapshot.series.index("none")] if "none" in snapshot.series else frame
@@ -70,7 +80,7 @@ def describe(snapshot: Snapshot, metric: str, pooled: bool = False) -> pd.DataFr
     frame = groups.value.agg(n="count", mean="mean", sd="std", lowest="min", highest="max")
     for name, share in (("q1", 0.25), ("median", 0.5), ("q3", 0.75)):
         frame.insert(frame.columns.get_loc("highest"), name, groups.value.quantile(share))
-    return snapshot.named(_with_interval(frame.join(groups[["cells", "missing", "infinite"]].sum()).reset_index()))
+    return snapshot.named(_with_interval(frame.join(groups[["cells", *_COUNTS]].sum()).reset_index()))
 
 
 def _metrics(snapshot: Snapshot, metrics: Sequence[str] | str) -> Sequence[str]:
@@ -85,16 +95,18 @@ def means(snapshot: Snapshot, metrics: Sequence[str] | str = ()) -> Table:
 
 
 def _stacked(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(frames, names=["metric"]).reset_index(level=0).reset_index(drop=True)
+    frame = pd.concat(frames, names=["metric"]).reset_index(level=0).reset_index(drop=True)
+    masked = any(metric.startswith("truth") for metric in frames)
+    return frame if masked else frame.drop(columns="one_empty", errors="ignore")
 
 
 def _side_by_side(frames: dict[str, pd.DataFrame], column: str) -> pd.DataFrame:
-    """One column a metric, followed by its counts of missing and infinite values where it has any."""
+    """One column a metric, followed by its counts of missing, infinite and penalised values where it has any."""
     indexed = {metric: frame.set_index(["regions", "method"]) for metric, frame in frames.items()}
     columns = {"cells": next(iter(indexed.values())).cells}
     for metric, frame in indexed.items():
         columns[metric] = frame[column]
-        columns |= {f"{metric}_{kind}": frame[kind] for kind in ("missing", "infinite") if frame[kind].any()}
+        columns |= {f"{metric}_{kind}": frame[kind] for kind in _COUNTS if kind in frame and frame[kind].any()}
     return pd.DataFrame(columns).reset_index()
 
 
@@ -149,15 +161,16 @@ def curve_points(
     if (unit == "slice" or snapshot.subjects == len(snapshot.images)) and not snapshot.conditions["repeat"].any():
         units = (
             f"SELECT {keys}, {value} AS value, 1 AS cells, ({metric} NOTNULL)::INT AS known, (value "
-            f"NOTNULL)::INT AS finite {source}"
+            f"NOTNULL)::INT AS finite, {_one_empty(metric)}::INT AS one_empty {source}"
         )
     else:
         units = f"""SELECT {keys}, {_UNIT_COLUMNS[unit]}, avg({value}) AS value, count(*) AS cells,
-            count({metric}) AS known, count({value}) AS finite {source} GROUP BY ALL"""
+            count({metric}) AS known, count({value}) AS finite, count_if({_one_empty(metric)}) AS one_empty
+            {source} GROUP BY ALL"""
     frame = snapshot.query(
         f"""SELECT {keys}, count(value) AS n, avg(value) AS mean, stddev_samp(value) AS sd, sum(cells)::BIGINT AS cells,
-            sum(cells - known)::BIGINT AS missing, sum(known - finite)::BIGINT AS infinite
-            FROM ({units}) GROUP BY ALL ORDER BY level"""
+            sum(cells - known)::BIGINT AS missing, sum(known - finite)::BIGINT AS infinite,
+            sum(one_empty)::BIGINT AS one_empty FROM ({units}) GROUP BY ALL ORDER BY level"""
     )
     frame = snapshot.named(_with_interval(frame))
     return frame[frame.noise != "none"] if snapshot.noisy else frame

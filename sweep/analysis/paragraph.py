@@ -18,6 +18,10 @@ _ENCODINGS = {
     "unit": "class indices scaled to 0..1",
     "class_mean": "class mean intensities in 0..1",
 }
+_HD95 = (
+    "HD95 is the larger of the two directed 95th percentiles of boundary distances, in mm where the scan has a "
+    "spacing. If only one of the two masks is empty, it is the image's diagonal."
+)
 _DEPARTURES = {
     "otsu": "Otsu's thresholds are the exact multilevel optimum, not [B]'s one threshold per band",
     "pso": "PSO has an inertia weight and a velocity limit, which [B]'s equation lacks",
@@ -71,10 +75,11 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
         noises = ", ".join(_described(each["noise"], each, "noise") for each in spec["noise"].values())
         yield f"Noise was added on a 0..1 scale, then clipped and rounded to 8 bits: {noises}."
         snr = "power ratio of the two maps" if spec["snr"] == "power_ratio" else "ratio of signal power to error power"
+        value_range = "k - 1" if spec["label_encoding"] == "index" else "1"
         yield (
             "Stability compares a method's result on a noisy image with its own result on the clean one, on "
-            f"{_ENCODINGS[spec['label_encoding']]}: SSIM (11 x 11 Gaussian window, sigma 1.5, K1 0.01, K2 0.03, L the "
-            f"range of that encoding, border dropped), MSE, Pearson correlation, SNR (the {snr}), and Dice and Jaccard "
+            f"{_ENCODINGS[spec['label_encoding']]}: SSIM (11 x 11 Gaussian window, sigma 1.5, K1 0.01, K2 0.03, "
+            f"range L = {value_range}, border dropped), MSE, Pearson correlation, SNR (the {snr}), and Dice and Jaccard "
             "averaged over classes matched by intensity."
         )
     yield "Every result was also compared by Dice with exact multilevel Otsu on the clean image."
@@ -82,6 +87,8 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
         bound = ", which uses the test mask and so gives upper bounds" * (picking["pick"] == "best_match")
         unused = ["profile", *["rank"] * (picking["pick"] != "rank")]
         yield f"One class was taken as {_described('the cartilage', picking, *unused)}{bound}."
+    if "truth_hd95" in snapshot.measures:
+        yield _HD95
     yield f"All methods saw the same noisy images, in {spec['repeats']} repeat(s) derived from seed {spec['seed']}."
     if tuning := spec.get("tuning"):
         yield (
@@ -130,8 +137,9 @@ def _tumour_sentences(snapshot: Snapshot) -> Iterator[str]:
         )
     if "gabor_mdpso_forest" in spec["pipelines"]:
         yield f"gabor_mdpso_forest adds descriptors of MDPSO clusters ({_listed(spec['mdpso'])})."
+    yield _HD95
     yield (
-        "HD95 is the larger of the two directed 95th percentiles. Pipelines were compared over subjects by two-sided "
+        "Pipelines were compared over subjects by two-sided "
         "Wilcoxon signed-rank tests and exact McNemar tests on a Dice of 0.85, each Holm-corrected."
     )
 

@@ -10,7 +10,7 @@ import pandas as pd
 from segsweep.core.errors import InputError, unknown
 from segsweep.sweep.analysis import means, searches
 from segsweep.sweep.analysis.snapshot import Snapshot, Table
-from segsweep.sweep.store.reader import read_table
+from segsweep.sweep.store.reader import CELL_ID, read_table
 from segsweep.sweep.store.schema import FAILURES, SCORES, note_of
 
 _CELL_COLUMNS = (
@@ -22,6 +22,9 @@ _CELL_COLUMNS = (
 STREAMED = {
     "cells": f"SELECT {', '.join(_CELL_COLUMNS)} FROM cells ORDER BY image_id, condition_id, variant_id, regions",
     "history": searches.HISTORY,
+    "missing": f"""SELECT {CELL_ID}, image, variant AS method, regions, noise, level, repeat
+        FROM (FROM images, conditions, variants) ANTI JOIN stored USING (image_key, condition_key, variant_key)
+        ORDER BY image_id, condition_id, variant_id, regions""",
 }
 
 
@@ -57,7 +60,8 @@ TESTS = ("significance", "ranks", "mcnemar", "rank_sum_replica")
 
 def table_names(snapshot: Snapshot) -> list[str]:
     own = sorted(path.stem for path in snapshot.folder.path.glob("tables/*.parquet"))
-    return [*STREAMED, *_DESCRIPTIVE, *TESTS, *own] if snapshot.has_cells else [*own, "failures", "images"]
+    streamed = [name for name in STREAMED if name != "missing" or snapshot.study != "tuning"]  # it is no full grid
+    return [*streamed, *_DESCRIPTIVE, *TESTS, *own] if snapshot.has_cells else [*own, "failures", "images"]
 
 
 def table(snapshot: Snapshot, name: str, **options: Any) -> Table:

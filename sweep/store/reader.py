@@ -18,15 +18,15 @@ from segsweep.sweep.store.schema import CELLS, PLAN
 
 _T = TypeVar("_T")
 _ATTEMPTS = 5
+CELL_ID = "printf('%016x', xor(xor(image_key, condition_key), variant_key)) AS cell_id"
 
 # Joining on the plan leaves out the cells of earlier specs, which stay on disk in case they are asked for again.
-_VIEWS = """
+_VIEWS = f"""
 CREATE TEMP VIEW planned AS
     SELECT * FROM stored JOIN variants USING (variant_key) JOIN conditions USING (condition_key)
     JOIN images USING (image_key);
 CREATE TEMP VIEW cells AS
-    SELECT printf('%016x', xor(xor(image_key, condition_key), variant_key)) AS cell_id, *
-    FROM planned WHERE skipped IS NULL;
+    SELECT {CELL_ID}, * FROM planned WHERE skipped IS NULL;
 """
 
 
