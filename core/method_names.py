@@ -86,11 +86,9 @@ def _make_search(name: str, given: Mapping[str, Any]) -> SearchMethod:
     chosen = {**({"population": 500} if hybrid else {}), **given, "encoding": encoding}
     if chosen.get("evaluations") is None and chosen.get("iterations") is None:
         chosen["iterations"] = 200 if hybrid else 100
-    optimizer, budget, migration = (
-        _make_optimizer(OPTIMIZERS[name], chosen),
-        build(Budget, chosen),
-        build(Migration, chosen),
-    )
+    optimizer = _make_optimizer(OPTIMIZERS[name], chosen)
+    budget = build(Budget, chosen)
+    migration = build(Migration, chosen)
     switches = _ENCODING_SWITCHES.get(encoding, {})
     settings = {
         **settings_of(optimizer),

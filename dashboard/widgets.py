@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from segsweep.core.locations import in_bucket
 from segsweep.dashboard.__main__ import ROOT_VARIABLE
 from segsweep.sweep.analysis import plotly_view
 from segsweep.sweep.analysis.charts import Chart
-from segsweep.sweep.analysis.export import ROW_LIMITS, table_bytes
+from segsweep.sweep.analysis.export import fitting, table_bytes
 from segsweep.sweep.analysis.measures import MEASURES
 from segsweep.sweep.analysis.snapshot import Snapshot, Table
 from segsweep.sweep.results import Results, find_results
@@ -109,6 +109,11 @@ def live(draw: Callable[[Snapshot], None], page: str = "Robustness") -> None:
     refresh()
 
 
+def choose_view(views: Iterable[str], first: str | None = None, key: str | None = None) -> str:
+    names = list(views)
+    return st.segmented_control("View", names, default=first or names[0], key=key) or first or names[0]
+
+
 def choose_metric(metrics: Sequence[str], key: str = "metric") -> str:
     return str(st.selectbox("Metric", metrics, format_func=lambda name: MEASURES[name].label, key=key))
 
@@ -151,5 +156,4 @@ def show_table(name: str, table: Table, empty: str = "Nothing to show yet.") -> 
     numbers = {column: st.column_config.NumberColumn(format="%.4g") for column in frame.select_dtypes("float")}
     st.dataframe(frame, hide_index=True, column_config=numbers)
     st.caption(plain(caption))
-    kinds = [kind for kind in ("csv", "xlsx", "tex") if len(frame) <= ROW_LIMITS[f".{kind}"]]
-    _downloads(name, {kind: partial(table_bytes, table, f".{kind}") for kind in kinds})
+    _downloads(name, {end[1:]: partial(table_bytes, table, end) for end in fitting(table, ".csv", ".xlsx", ".tex")})

@@ -57,10 +57,8 @@ def predict(
 def _classes(model: Trained, source: str, masks: str | None, out: Path) -> Iterator[Path | InputError]:
     check_format(suffix := out.suffix.lower(), 0)
     window = checked_window(model.preparation["window"])
-    preparation, sources = (
-        SamplePreparation(window, region=model.preparation["region"]),
-        find_scans([source], Path.cwd(), None, [masks] if masks else []).sources,
-    )
+    preparation = SamplePreparation(window, region=model.preparation["region"])
+    sources = find_scans([source], Path.cwd(), None, [masks] if masks else []).sources
     if out.exists() and locate(source).exists() and out.samefile(source):
         raise InputError(f"{out} is the input itself. Give --out another name.")
     if model.preparation["masked"] and isinstance(model.classifier, OnFeatures):
@@ -90,10 +88,8 @@ def _classes(model: Trained, source: str, masks: str | None, out: Path) -> Itera
 
 
 def _tumours(model: Model, source: str, out: Path) -> Iterator[Path | InputError]:
-    preparation, cases = (
-        CasePreparation(dimensions=model.recipe.dimensions),
-        find_cases([source], Path.cwd(), labelled=False).sources,
-    )
+    preparation = CasePreparation(dimensions=model.recipe.dimensions)
+    cases = find_cases([source], Path.cwd(), labelled=False).sources
     if out.is_file():
         raise InputError(f"{out} is a file. Give --out a folder.")
     for case in cases:

@@ -1,6 +1,7 @@
 """Inputs and comparisons that several test files use."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,10 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from PIL import Image
 
 from segsweep.core.phantoms import knee_phantom
 from segsweep.sweep import Results
+from segsweep.sweep.store.reader import read_table
+from segsweep.sweep.store.writer import Writer
 
 ROOT = Path(__file__).parents[1]
 SEGSWEEP = str(Path(sys.executable).with_name("segsweep"))
@@ -74,6 +78,16 @@ def is_listening(port):
 
 def has_cells(out):
     return any(out.glob("cells/*.parquet"))
+
+
+def thinned_copy(results, path):
+    """As if its run had stopped with a tenth of the cells to go."""
+    folder = Results(shutil.copytree(results.path, path)).folder
+    cells = pa.concat_tables(read_table(folder, part.name.removesuffix(".parquet")) for part in folder.parts())
+    shutil.rmtree(folder.path / "cells")
+    with Writer(folder) as writer:
+        writer.add(cells.filter(np.random.default_rng(0).random(len(cells)) < 0.9))
+    return Results(path)
 
 
 def science(results):

@@ -5,7 +5,6 @@ import io
 import itertools
 import json
 import math
-import shutil
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -20,7 +19,7 @@ from pages import opened
 from PIL import Image
 from pydicom.pixels import get_decoder
 from scipy import stats
-from support import ROOT, save_poor_images, shipped
+from support import ROOT, save_poor_images, shipped, thinned_copy
 
 from segsweep.cluster.pool import Pool
 from segsweep.core import InputError, apply_window, load_images, segment
@@ -32,7 +31,7 @@ from segsweep.core.optimizers.swarm import ParticleSwarm
 from segsweep.core.phantoms import knee_phantom
 from segsweep.core.registry import NOISES, OPTIMIZERS
 from segsweep.core.testing import OptimizerContract
-from segsweep.sweep import Results, run
+from segsweep.sweep import run
 from segsweep.sweep.analysis import tumour_tables
 from segsweep.sweep.analysis.export import export
 from segsweep.sweep.analysis.paragraph import methods_paragraph
@@ -40,7 +39,6 @@ from segsweep.sweep.controller import dry_run
 from segsweep.sweep.spec.document import Document
 from segsweep.sweep.spec.presets import preset_text
 from segsweep.sweep.store.folder import INFO, Folder
-from segsweep.sweep.store.reader import read_table
 from segsweep.sweep.store.schema import CELLS, KEYS, SCORES
 from segsweep.sweep.store.writer import Writer
 from segsweep.sweep.studies import load_study
@@ -284,15 +282,10 @@ def test_only_a_few_units_of_an_endless_sweep_are_in_flight(spec):
 
 
 def test_missing_cells_are_listed_by_their_keys_and_computed_once(spec, results, tmp_path):
-    folder = Results(shutil.copytree(results.path, tmp_path / "copy")).folder
-    cells = pa.concat_tables(read_table(folder, part.name.removesuffix(".parquet")) for part in folder.parts())
-    shutil.rmtree(folder.path / "cells")
-    with Writer(folder) as writer:
-        writer.add(cells.filter(np.arange(len(cells)) % 7 > 0))
-    partial = Results(folder.path)
+    partial = thinned_copy(results, tmp_path / "copy")
     missing = set(partial.table("missing").cell_id)
     assert missing == set(results.table().cell_id) - set(partial.table().cell_id) != set()
-    assert run(spec, folder.path).status.computed == len(missing) and partial.table("missing").empty
+    assert run(spec, partial.path).status.computed == len(missing) and partial.table("missing").empty
 
 
 def test_the_pages_get_only_aggregates_of_a_papers_grid(results, scans, tmp_path, monkeypatch):

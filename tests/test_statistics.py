@@ -1,18 +1,14 @@
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
-from support import save_phantoms
+from support import save_phantoms, thinned_copy
 
-from segsweep.sweep import Results, run
+from segsweep.sweep import run
 from segsweep.sweep.analysis import paired
 from segsweep.sweep.analysis.export import export
-from segsweep.sweep.store.reader import read_table
-from segsweep.sweep.store.writer import Writer
 
 PLACE = ["noise", "regions", "method"]
 
@@ -111,13 +107,7 @@ def test_one_subject_is_said_to_be_too_few(spec, private_ray, tmp_path):
 
 
 def test_an_unfinished_sweep_is_compared_on_shared_cells(results, tmp_path):
-    folder = Results(shutil.copytree(results.path, tmp_path / "copy")).folder
-    parts = [read_table(folder, part.name.removesuffix(".parquet")) for part in folder.parts()]
-    shutil.rmtree(folder.path / "cells")
-    with Writer(folder) as writer:
-        for part in parts:
-            writer.add(part.filter(np.random.default_rng(0).random(len(part)) < 0.9))
-    partial = Results(folder.path)
+    partial = thinned_copy(results, tmp_path / "copy")
     cells, summary = partial.table().query("noise != 'none'"), partial.table("summary")
     shared = cells.groupby(["image", "noise", "level", "regions"]).filter(lambda group: len(group) == 4)
     assert summary.cells.sum() == len(shared) < len(cells) and "incomplete" in summary.attrs["caption"]

@@ -12,7 +12,7 @@ CHARTS = {"summary": figures.roc, "confusion": figures.confusions, "training": f
 
 
 def draw(snapshot: Snapshot) -> None:
-    name = VIEWS[st.segmented_control("View", list(VIEWS), default="Comparison") or "Comparison"]
+    name = VIEWS[widgets.choose_view(VIEWS)]
     if name in CHARTS:
         widgets.show_chart(CHARTS[name](snapshot))
     else:

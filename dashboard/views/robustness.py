@@ -9,16 +9,13 @@ from segsweep.dashboard import widgets
 from segsweep.sweep.analysis import figures, means
 from segsweep.sweep.analysis.charts import Chart
 from segsweep.sweep.analysis.measures import MEASURES
-from segsweep.sweep.analysis.search_figures import settings_by_method
 from segsweep.sweep.analysis.snapshot import Snapshot, Table
 
 
 def families(snapshot: Snapshot) -> dict[str, dict[str, list[str]]]:
     """For each setting that is swept: the groups of methods that differ in it alone, by their first member."""
-    settings, labels = (
-        settings_by_method(snapshot),
-        dict(zip(snapshot.variants.variant, snapshot.variants.method, strict=True)),
-    )
+    settings = snapshot.settings
+    labels = dict(zip(snapshot.variants.variant, snapshot.variants.method, strict=True))
     found = {}
     for setting in sorted({key for each in settings.values() for key in each}):
         groups: dict[str, list[str]] = {}
@@ -29,10 +26,14 @@ def families(snapshot: Snapshot) -> dict[str, dict[str, list[str]]]:
     return found
 
 
+def chosen_metric(snapshot: Snapshot) -> str:
+    return widgets.choose_metric([*snapshot.measures, *snapshot.shape_measures, "gap", "seconds"])
+
+
 def chosen_curves(snapshot: Snapshot) -> tuple[str, Callable[[str], Chart]]:
     swept = families(snapshot)
     with st.container(horizontal=True):
-        metric = widgets.choose_metric([*snapshot.measures, *snapshot.shape_measures, "gap", "seconds"])
+        metric = chosen_metric(snapshot)
         by = st.selectbox("Lines by", ["method", "regions", *swept], key="by")
         if by == "regions":
             return metric, partial(
@@ -60,7 +61,7 @@ def draw(snapshot: Snapshot) -> None:
             widgets.show_chart(curves("reference_dice"))
     else:
         st.info("This sweep has no noise, so it has no curves. Add a `noise` section to its spec.")
-        metric = widgets.choose_metric([*snapshot.measures, *snapshot.shape_measures, "gap", "seconds"])
+        metric = chosen_metric(snapshot)
     below = st.segmented_control(
         "Also show", ["Summary", "Means by noise", "Medians", "Box plots", "Points", "Shape errors"], key="below"
     )

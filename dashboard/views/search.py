@@ -25,10 +25,7 @@ def draw(snapshot: Snapshot) -> None:
         tuning(snapshot)
         return
     first = "Time" if snapshot.study == "timing" else "Convergence"
-    view = (
-        st.segmented_control("View", ["Convergence", "Gap and hit rate", "Islands", "Time"], default=first, key=first)
-        or first
-    )
+    view = widgets.choose_view(["Convergence", "Gap and hit rate", "Islands", "Time"], first, key=first)
     if view == "Gap and hit rate":
         widgets.show_chart(search_figures.gaps(snapshot), "No objective of this sweep has an exact solver.")
         widgets.show_table("gaps", table(snapshot, "gaps"))

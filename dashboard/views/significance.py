@@ -44,7 +44,7 @@ def draw(snapshot: Snapshot) -> None:
     elif unit == "slice":
         st.warning("Slices of one subject are not independent, so these tests say nothing about other patients.")
     options: dict[str, Any] = {"unit": unit, "baselines": tuple(baselines)}
-    name = VIEWS[st.segmented_control("View", list(VIEWS), default="Paired tests", key="view") or "Paired tests"]
+    name = VIEWS[widgets.choose_view(VIEWS, key="view")]
     if draw_chart := {"significance": figures.verdict_map, "ranks": figures.rank_diagram}.get(name):
         widgets.show_chart(draw_chart(snapshot, metric, **options))
     frame, caption = table(snapshot, name, **options)

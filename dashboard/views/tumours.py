@@ -17,7 +17,7 @@ TABLES = {
 
 
 def draw(snapshot: Snapshot) -> None:
-    view = st.segmented_control("View", list(TABLES), default="Comparison") or "Comparison"
+    view = widgets.choose_view(TABLES)
     if view == "Overlays":
         case = st.selectbox("Case", table(snapshot, "scores").frame.case.unique())
         count, richest = tumour_figures.slice_range(snapshot, case)

@@ -22,10 +22,8 @@ _SHOWN = 12
 
 def _by_row(snapshot: Snapshot, name: str) -> dict[str, tuple[pd.DataFrame, Look]]:
     """A table's parts, one for each row of the summary."""
-    frame, kinds = (
-        table(snapshot, name).frame,
-        {each["label"]: each["name"] for each in snapshot.resolved["classifiers"]},
-    )
+    frame = table(snapshot, name).frame
+    kinds = {each["label"]: each["name"] for each in snapshot.resolved["classifiers"]}
     titles = frame.classifier + (", share " + frame.training_share.astype(str) if "training_share" in frame else "")
     rows: dict[str, tuple[pd.DataFrame, Look]] = {}
     for title, part in frame.groupby(titles, sort=False):

@@ -71,10 +71,8 @@ def classification_tables(
         parts.append(pd.DataFrame({**place, "fold": fold, **images[test], "predicted": predicted, **chances}))
         curves += [{**place, "step": int(step), "error": error} for step, error in arrays["curve"]]
         seconds.append({**place, "model": contender.label, "seconds": float(arrays["seconds"])})
-    predictions, times = (
-        pd.concat(parts, ignore_index=True),
-        pd.DataFrame(seconds).groupby([*keys, "model"], as_index=False).seconds.mean(),
-    )
+    predictions = pd.concat(parts, ignore_index=True)
+    times = pd.DataFrame(seconds).groupby([*keys, "model"], as_index=False).seconds.mean()
     rows = [
         dict(zip(keys, place, strict=True))
         | _scored(group, classes[0])

@@ -114,6 +114,11 @@ def check_format(suffix: str, rows: int) -> None:
         )
 
 
+def fitting(content: Table, *suffixes: str) -> list[str]:
+    """Those of the formats that can hold the table."""
+    return [suffix for suffix in suffixes if len(content.frame) <= ROW_LIMITS[suffix]]
+
+
 def table_bytes(content: Table, suffix: str) -> bytes:
     check_format(suffix, len(content.frame))
     if suffix in (".tex", ".xlsx"):

@@ -71,11 +71,9 @@ def _cells_of(snapshot: Snapshot, image_id: int) -> pd.DataFrame:
 
 def rebuild(snapshot: Snapshot, image_id: int, condition_id: int, regions: int) -> Rebuilt:
     """Every method's result on one noisy image. It raises `InputError` if the scan is gone or has changed."""
-    image, condition, cells = (
-        image_of(snapshot, image_id),
-        snapshot.conditions.iloc[condition_id],
-        _cells_of(snapshot, image_id),
-    )
+    image = image_of(snapshot, image_id)
+    condition = snapshot.conditions.iloc[condition_id]
+    cells = _cells_of(snapshot, image_id)
     cells = cells[(cells.condition_id == condition_id) & (cells.regions == regions)]
     if cells.empty:
         raise InputError("there are no cells for this image, noise and region count yet.")

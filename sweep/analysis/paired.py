@@ -1,13 +1,14 @@
 """Tests on paired samples: arrays in, numbers out."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from segsweep.core.arrays import Doubles, Integers
+from segsweep.core.arrays import Array, Doubles, Integers
 
 BOOTSTRAP_DRAWS = 10_000
 _DECIMALS = 12  # below this, a difference is the order in which two means were summed
@@ -69,10 +70,16 @@ def paired_t(first: Doubles, second: Doubles) -> Difference:
     return Difference(n, mean, low, high, mean / float(differences.std(ddof=1)), result.statistic, result.pvalue)
 
 
-def mcnemar(only_first: int, only_second: int) -> float:
-    """The exact two-sided p, from the counts of pairs in which only one side succeeded."""
-    discordant = only_first + only_second
-    return min(1.0, 2 * float(stats.binom.cdf(min(only_first, only_second), discordant, 0.5))) if discordant else 1.0
+class Discord(NamedTuple):
+    only_method: int
+    only_baseline: int
+    p: float
+
+
+def mcnemar(method: Array, baseline: Array) -> Discord:
+    """The exact two-sided test, from where each side succeeded."""
+    only = int((method & ~baseline).sum()), int((baseline & ~method).sum())
+    return Discord(*only, min(1.0, 2 * float(stats.binom.cdf(min(only), sum(only), 0.5))) if any(only) else 1.0)
 
 
 def holm(p: Doubles) -> Doubles:
@@ -83,6 +90,12 @@ def holm(p: Doubles) -> Doubles:
     if made.any():
         adjusted[made] = multipletests(p[made], method="holm")[1]
     return adjusted
+
+
+def verdicts(effect: Doubles, higher_is_better: Sequence[bool | None], significant: Array) -> Array:
+    """What to call each method beside its baseline."""
+    better = (effect > 0) == np.array(higher_is_better, bool)
+    return np.where(significant, np.where(better, "better", "worse"), "tie")
 
 
 class Ranking(NamedTuple):

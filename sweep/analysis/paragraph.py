@@ -79,8 +79,8 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
         yield (
             "Stability compares a method's result on a noisy image with its own result on the clean one, on "
             f"{_ENCODINGS[spec['label_encoding']]}: SSIM (11 x 11 Gaussian window, sigma 1.5, K1 0.01, K2 0.03, "
-            f"range L = {value_range}, border dropped), MSE, Pearson correlation, SNR (the {snr}), and Dice and Jaccard "
-            "averaged over classes matched by intensity."
+            f"range L = {value_range}, border dropped), MSE, Pearson correlation, SNR (the {snr}), and Dice and "
+            "Jaccard averaged over classes matched by intensity."
         )
     yield "Every result was also compared by Dice with exact multilevel Otsu on the clean image."
     if picking := spec["cartilage"]:
@@ -168,9 +168,9 @@ def _classification_sentences(snapshot: Snapshot) -> Iterator[str]:
 
 
 def methods_paragraph(snapshot: Snapshot) -> str:
-    run, sentences = (
-        snapshot.info["runs"][-1],
-        {"tumour": _tumour_sentences, "classification": _classification_sentences}.get(snapshot.study, _sentences),
+    run = snapshot.info["runs"][-1]
+    sentences = {"tumour": _tumour_sentences, "classification": _classification_sentences}.get(
+        snapshot.study, _sentences
     )
     versions = ", ".join(f"{name} {run['versions'][name]}" for name in ("segsweep", "numba", "scipy"))
     return f"{' '.join(sentences(snapshot))} The software was {versions}, on {run['hardware']['processor']}."

@@ -101,10 +101,8 @@ def figure(chart: Chart) -> dict[str, Any]:
     for number, panel in enumerate(chart.panels):
         row, column = divmod(number, columns)
         left, top = column * (1 + across) / columns, 1 - row * (chart.panel_height + gap) / height
-        right, bottom = (
-            min(1, left + (1 + across) / columns - across),
-            max(0, top - chart.panel_height / height),
-        )
+        right = min(1, left + (1 + across) / columns - across)
+        bottom = max(0, top - chart.panel_height / height)
         suffix = str(number + 1) if number else ""
         on = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
         x, y = (_axis(panel.x), _axis(panel.y)) if panel.picture is None else ({"visible": False}, {"visible": False})

@@ -10,7 +10,7 @@ import pandas as pd
 
 from segsweep.core.errors import InputError
 from segsweep.sweep.analysis import plotly_view
-from segsweep.sweep.analysis.export import ROW_LIMITS, latex_text, shown, table_bytes
+from segsweep.sweep.analysis.export import ROW_LIMITS, fitting, latex_text, shown, table_bytes
 from segsweep.sweep.analysis.paragraph import PAPERS, methods_paragraph
 from segsweep.sweep.analysis.sections import Section, report_sections, summary_sections
 from segsweep.sweep.analysis.snapshot import Snapshot, Table, snapshot_of
@@ -70,8 +70,7 @@ def write_report(snapshot: Snapshot, out: Path, figure_format: str | None = "svg
         "methods.tex": latex_text(paragraph).encode(),
     }
     for name, content in tables.items():
-        suffixes = [suffix for suffix in (".csv", ".tex") if len(content.frame) <= ROW_LIMITS[suffix]]
-        files |= {f"tables/{name}{suffix}": table_bytes(content, suffix) for suffix in suffixes}
+        files |= {f"tables/{name}{suffix}": table_bytes(content, suffix) for suffix in fitting(content, ".csv", ".tex")}
     for chart in (chart for section in sections for chart in section.charts if chart.panels and figure_format):
         from segsweep.sweep.analysis.print_view import render
 

@@ -1,7 +1,5 @@
 """The figures of searches, timings and tuning."""
 
-import json
-
 import pandas as pd
 
 from segsweep.sweep.analysis import means, searches
@@ -12,10 +10,6 @@ from segsweep.sweep.analysis.snapshot import Snapshot
 from segsweep.sweep.analysis.tables import table
 
 _ACCENT = Look("#0072B2")
-
-
-def settings_by_method(snapshot: Snapshot) -> dict[str, dict[str, object]]:
-    return dict(zip(snapshot.variants.variant, map(json.loads, snapshot.variants.setting), strict=True))
 
 
 def _progress_panel(title: str, frame: pd.DataFrame, line_looks: dict[str, Look]) -> Panel:
@@ -30,7 +24,7 @@ def _progress_panel(title: str, frame: pd.DataFrame, line_looks: dict[str, Look]
 
 def convergence(snapshot: Snapshot, regions: int) -> Chart:
     frame, caption = searches.convergence(snapshot, regions)
-    goals = {name: settings.get("objective") for name, settings in settings_by_method(snapshot).items()}
+    goals = {name: settings.get("objective") for name, settings in snapshot.settings.items()}
     groups = frame.assign(line=frame.method).groupby(frame.method.map(goals), sort=False)
     panels = [_progress_panel(f"{goal}, {regions} regions", group, looks(snapshot)) for goal, group in groups]
     return Chart(
@@ -41,7 +35,7 @@ def convergence(snapshot: Snapshot, regions: int) -> Chart:
 
 
 def islands(snapshot: Snapshot, regions: int) -> Chart:
-    names = [name for name, settings in settings_by_method(snapshot).items() if settings.get("islands", 1) != 1]
+    names = [name for name, settings in snapshot.settings.items() if settings.get("islands", 1) != 1]
     if not names:
         return Chart("islands", "", [])
     frame, caption = searches.convergence(snapshot, regions, islands=True)

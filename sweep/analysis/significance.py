@@ -93,9 +93,8 @@ def significance(snapshot: Snapshot, /, **options: Any) -> Table:
     ]
     frame = pd.DataFrame(rows, columns=[*_PLACE, "method", "baseline", *paired.Difference._fields, "left_out"])
     frame.insert(frame.columns.get_loc("left_out"), "p_adjusted", paired.holm(frame.p.to_numpy(float)))
-    direction = np.array([1 if MEASURES[metric].higher_is_better else -1 for metric in frame.metric])
-    verdicts = np.where(frame.effect.to_numpy(float) * direction > 0, "better", "worse")
-    frame["verdict"] = np.where(frame.p_adjusted <= statistics.alpha, verdicts, "tie")
+    higher = [MEASURES[metric].higher_is_better for metric in frame.metric]
+    frame["verdict"] = paired.verdicts(frame.effect.to_numpy(float), higher, frame.p_adjusted <= statistics.alpha)
     described = {
         "wilcoxon": "Wilcoxon signed-rank tests (zeros dropped). Difference is the median of method minus baseline, "
         f"with its 95% bootstrap interval ({paired.BOOTSTRAP_DRAWS:,} draws); effect is the rank-biserial correlation",
@@ -140,12 +139,9 @@ def mcnemar(snapshot: Snapshot, /, **options: Any) -> Table:
     for place, values, _ in _samples(snapshot, metrics, statistics.unit):
         for a, b in pairs:
             first, second = (values[:, [a, b]][~np.isnan(values[:, a] + values[:, b])] >= statistics.success).T
-            only = int((first & ~second).sum()), int((second & ~first).sum())
-            counts = len(first), int((first & second).sum()), *only
-            rows.append((*place, snapshot.names[a], snapshot.names[b], *counts, paired.mcnemar(*only)))
-    frame = pd.DataFrame(
-        rows, columns=[*_PLACE, "method", "baseline", "n", "both", "only_method", "only_baseline", "p"]
-    )
+            counts = len(first), int((first & second).sum())
+            rows.append((*place, snapshot.names[a], snapshot.names[b], *counts, *paired.mcnemar(first, second)))
+    frame = pd.DataFrame(rows, columns=[*_PLACE, "method", "baseline", "n", "both", *paired.Discord._fields])
     frame["p_adjusted"] = paired.holm(frame.p.to_numpy(float))
     caption = (
         f"Exact McNemar tests on the {statistics.unit}s whose mean Dice is at least {statistics.success:g}, "

@@ -1,5 +1,6 @@
 """A result folder at one moment. Queries are cached on it, so they run again only when the folder changes."""
 
+import json
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache, wraps
 from pathlib import Path
@@ -45,6 +46,11 @@ class Snapshot:
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
         return read(self.folder, lambda connection: connection.execute(sql, parameters).df())
+
+    @cached_property
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """Of each method in `names`."""
+        return dict(zip(self.variants.variant, map(json.loads, self.variants.setting), strict=True))
 
     @cached_property
     def stored(self) -> dict[int, int]:

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-import numpy as np
 import pandas as pd
 
 from segsweep.core.brain.pipelines import Model, Pipeline
 from segsweep.core.masks import MASK_METRICS
 from segsweep.sweep.analysis import paired
 from segsweep.sweep.analysis.snapshot import ENOUGH_UNITS, Table
+from segsweep.sweep.spec.statistics import Statistics
 from segsweep.sweep.spec.tumour import TumourSpec
 
-_SUCCESS, _ALPHA = 0.85, 0.05
+_SUCCESS, _ALPHA = Statistics.success, Statistics.alpha
 _ON_TUMOURS = "dice_with_tumour"
 _BASELINES_FIRST = ("gabor_forest", "gabor_mdpso_forest", "context_boosting")
 
@@ -21,25 +21,21 @@ def _summary(scores: pd.DataFrame, subjects: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for metric in (_ON_TUMOURS, *MASK_METRICS):
         for pipeline, cases in scores.groupby("pipeline", sort=False):
-            values = subjects[metric][pipeline]
-            spread = values.quantile(0.75) - values.quantile(0.25)
-            one_empty = int(((cases.found_voxels == 0) != (cases.tumour_voxels == 0)).sum())
+            values, nothing, healthy = subjects[metric][pipeline], cases.found_voxels == 0, cases.tumour_voxels == 0
             rows.append(
-                (
-                    metric,
-                    pipeline,
-                    values.count(),
-                    values.mean(),
-                    values.median(),
-                    spread,
-                    cases[metric].isna().sum(),
-                    one_empty,
-                    int((cases.found_voxels + cases.tumour_voxels == 0).sum()),
-                )
+                {
+                    "metric": metric,
+                    "pipeline": pipeline,
+                    "n": values.count(),
+                    "mean": values.mean(),
+                    "median": values.median(),
+                    "iqr": values.quantile(0.75) - values.quantile(0.25),
+                    "missing": cases[metric].isna().sum(),
+                    "one_empty": (nothing != healthy).sum(),
+                    "both_empty": (nothing & healthy).sum(),
+                }
             )
-    return pd.DataFrame(
-        rows, columns=["metric", "pipeline", "n", "mean", "median", "iqr", "missing", "one_empty", "both_empty"]
-    )
+    return pd.DataFrame(rows)
 
 
 def _tests(subjects: pd.DataFrame, pipelines: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -51,12 +47,11 @@ def _tests(subjects: pd.DataFrame, pipelines: Sequence[str]) -> tuple[pd.DataFra
     ]
     ranked = pd.DataFrame(rows, columns=["metric", "method", "baseline", *paired.Difference._fields])
     ranked["p_adjusted"] = paired.holm(ranked.p.to_numpy(float))
-    better = (ranked.effect > 0) == (ranked.metric == "dice")
-    ranked["verdict"] = np.where(ranked.p_adjusted <= _ALPHA, np.where(better, "better", "worse"), "tie")
+    higher = (ranked.metric == "dice").tolist()
+    ranked["verdict"] = paired.verdicts(ranked.effect.to_numpy(float), higher, ranked.p_adjusted <= _ALPHA)
     good = subjects["dice"] >= _SUCCESS
-    only = [(int((good[a] & ~good[b]).sum()), int((good[b] & ~good[a]).sum())) for a, b in pairs]
-    table = [(*pair, len(good), *counts, paired.mcnemar(*counts)) for pair, counts in zip(pairs, only, strict=True)]
-    counted = pd.DataFrame(table, columns=["method", "baseline", "n", "only_method", "only_baseline", "p"])
+    table = [(a, b, len(good), *paired.mcnemar(good[a], good[b])) for a, b in pairs]
+    counted = pd.DataFrame(table, columns=["method", "baseline", "n", *paired.Discord._fields])
     return ranked, counted.assign(p_adjusted=paired.holm(counted.p.to_numpy(float)))
 
 

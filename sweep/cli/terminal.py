@@ -1,4 +1,4 @@
-"""Progress and tables on the terminal."""
+"""Progress on the terminal."""
 
 import time
 from typing import Self

@@ -45,10 +45,8 @@ class TimedBlock(Block):
     def run(self, images: Sequence[Image], placement: Placement = local) -> Outcome:
         with _undisturbed():
             outcome = super().run(images, placement)
-        column, names = (
-            outcome.cells.schema.get_field_index("processor"),
-            pa.repeat(processor(), len(outcome.cells)),
-        )
+        column = outcome.cells.schema.get_field_index("processor")
+        names = pa.repeat(processor(), len(outcome.cells))
         return outcome._replace(cells=outcome.cells.set_column(column, "processor", names))
 
     def fit(self, scenes: list[Scene], variant: Variant, placement: Placement) -> None:

@@ -69,11 +69,9 @@ class Tuning(Robustness):
         with document.at("tuning"):
             metric = self._checked_metric(settings.metric)
         trials = min(settings.trials or _MAX_TRIALS, len(self._points)) if self._points else settings.trials or 100
-        self._settings, self._trials, self._metric = (
-            replace(settings, trials=trials, metric=metric),
-            trials,
-            metric,
-        )
+        self._settings = replace(settings, trials=trials, metric=metric)
+        self._trials = trials
+        self._metric = metric
         higher = MEASURES[metric].higher_is_better
         self._maximise = self._default.method.objective.maximise if higher is None else higher
         # Clean cells agree with themselves, so they say nothing about stability.
