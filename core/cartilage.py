@@ -13,7 +13,7 @@ from scipy import ndimage
 from segsweep.core.arrays import LEVELS, Array, Pixels
 from segsweep.core.errors import InputError
 from segsweep.core.images.loading import Image
-from segsweep.core.masks import Surface, boundary, box_of
+from segsweep.core.masks import Surface, boundary, box_of, framed
 from segsweep.core.settings import Share
 
 _Place = Annotated[int, Ge(0)]
@@ -105,7 +105,7 @@ class Shape:
 
     def __init__(self, mask: Array, spacing: tuple[float, ...] | None = None) -> None:
         self.mask, self.spacing = mask, spacing
-        self._cropped = np.pad(mask[box_of(mask)] if mask.any() else mask[:1, :1], 1)
+        self._cropped = framed(mask[box_of(mask)] if mask.any() else mask[:1, :1])
 
     @cached_property
     def surface(self) -> Surface:

@@ -139,6 +139,11 @@ class Archipelago:
 
     def run(self, searches: Sequence[Search], placement: Placement = local) -> None:
         traced = any(search.traced for search in searches)
+        if self.migration.islands == 1 and not traced and not self.budget.evaluations and placement is local:
+            # Most searches: one epoch with nothing to record, whose bookkeeping would cost a tenth of the search.
+            for search in searches:
+                search.spent = advance(search.islands, range(self.expected_iterations))[0].problem.evaluations
+            return
         stride = math.ceil(self.expected_iterations / (_CURVE_POINTS if traced else 1))
         if self.migration.islands > 1:
             stride = self.migration.interval

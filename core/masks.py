@@ -17,12 +17,19 @@ def box_of(mask: Array) -> tuple[slice, ...]:
     return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in hits)
 
 
+def framed(mask: Array) -> Array:
+    """The mask with an empty rim. `np.pad` would take as long as the measurements that need it."""
+    wider = np.zeros([size + 2 for size in mask.shape], bool)
+    wider[(slice(1, -1),) * mask.ndim] = mask
+    return wider
+
+
 def boundary(mask: Array) -> Array:
     """The mask minus its face-connected erosion."""
-    framed, inner = np.pad(mask.astype(bool), 1), mask.astype(bool)
+    wider, inner = framed(mask), mask.astype(bool)
     for axis in range(mask.ndim):
         for part in (slice(2, None), slice(-2)):
-            inner &= framed[tuple(part if other == axis else slice(1, -1) for other in range(mask.ndim))]
+            inner &= wider[tuple(part if other == axis else slice(1, -1) for other in range(mask.ndim))]
     return mask.astype(bool) & ~inner  # type: ignore[no-any-return]
 
 
@@ -32,7 +39,9 @@ class Surface:
     def __init__(self, mask: Array, spacing: Sequence[float]) -> None:
         self._shape, self._spacing = mask.shape, np.array(spacing, float)
         box = box_of(mask) if mask.any() else (slice(0, 0),) * mask.ndim
-        self._places = np.argwhere(boundary(mask[box])) + np.array([side.start for side in box])
+        edge = boundary(mask[box])
+        places = np.unravel_index(np.flatnonzero(edge), edge.shape)  # several times as fast as `argwhere`
+        self._places = np.column_stack([along + side.start for along, side in zip(places, box, strict=True)])
 
     def _distances(self, places: Array) -> Doubles:
         if len(self._shape) > 2:
@@ -56,7 +65,14 @@ class Surface:
         """
         if not (len(self._places) and len(other._places)):
             return math.hypot(*self._spacing * self._shape) if len(self._places) + len(other._places) else 0.0
-        return max(float(np.percentile(a._distances(b._places), 95)) for a, b in ((self, other), (other, self)))
+        return max(_percentile_95(a._distances(b._places)) for a, b in ((self, other), (other, self)))
+
+
+def _percentile_95(values: Doubles) -> float:
+    """As `np.percentile`, without its 60 microseconds of preparation."""
+    low, share = divmod(0.95 * (len(values) - 1), 1)
+    ordered = np.partition(values, int(low))[int(low) :]
+    return float(ordered[0] + share * (ordered[1:].min() - ordered[0]) if share else ordered[0])
 
 
 @kernel
@@ -85,11 +101,20 @@ def hd95(found: Array, truth: Array, spacing: Sequence[float]) -> float:
     return Surface(found, spacing).hd95(Surface(truth, spacing))
 
 
+def dice(found: Array, truth: Array) -> float:
+    """Two empty masks score 1."""
+    sizes = np.count_nonzero(found) + np.count_nonzero(truth)
+    return float(2 * np.count_nonzero(np.logical_and(found, truth)) / sizes) if sizes else 1.0
+
+
 def mask_scores(found: Array, truth: Array, spacing: Sequence[float]) -> dict[str, float]:
-    """The `MASK_METRICS` over the whole image. Two empty masks have Dice 1; any other 0/0 is NaN."""
+    """The `MASK_METRICS` over the whole image. But for Dice, 0/0 is NaN."""
     hits, claimed, real = (np.count_nonzero(mask) for mask in (np.logical_and(found, truth), found, truth))
     rejections = truth.size - claimed - real + hits
     ratios = (hits, claimed), (hits, real), (rejections, truth.size - real), (hits + rejections, truth.size)
-    dice = 2 * hits / (claimed + real) if claimed + real else 1.0
-    scores = dice, *(part / whole if whole else math.nan for part, whole in ratios), hd95(found, truth, spacing)
+    scores = (
+        dice(found, truth),
+        *(part / whole if whole else math.nan for part, whole in ratios),
+        hd95(found, truth, spacing),
+    )
     return dict(zip(MASK_METRICS, map(float, scores), strict=True))

@@ -81,12 +81,11 @@ def best_match(confusion: Doubles) -> Integers:
 
 def achievable_accuracy(confusion: Doubles) -> tuple[float, float]:
     """[D]'s ASA and ASA-Dice, from the (outside, inside) x clusters counts. Both use the truth: upper bounds."""
-    outside, inside = confusion
-    lesions = inside > outside
-    sizes = confusion[:, lesions].sum() + inside.sum()
-    return float(confusion.max(axis=0).sum() / confusion.sum()), float(
-        2 * inside[lesions].sum() / sizes
-    ) if sizes else 1.0
+    clusters = confusion.T.tolist()  # too few for numpy to pay
+    lesions = [(outside, inside) for outside, inside in clusters if inside > outside]
+    sizes = sum(map(sum, lesions)) + sum(inside for _, inside in clusters)
+    found = sum(inside for _, inside in lesions)
+    return sum(map(max, clusters)) / sum(map(sum, clusters)), 2 * found / sizes if sizes else 1.0
 
 
 def compare(reference: Array, other: Array, regions: int, *, match: bool = False, **scoring: Any) -> dict[str, float]:

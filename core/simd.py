@@ -5,6 +5,7 @@ finds. Lanes support arithmetic, comparisons and bit operations, and a scalar op
 them to whatever the processor has, and every operation is exactly rounded, so all processors agree.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -34,7 +35,7 @@ def padded(count: int) -> int:
 def aligned(shape: tuple[int, ...], dtype: type = np.float32, allocate: Callable[..., Array] = np.zeros) -> Array:
     """An array that starts on a cache line. A vector that straddles two lines loads at half speed."""
     block = allocate(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.__array_interface__["data"][0] % 64)
+    return np.ndarray(shape, dtype, block, -ctypes.addressof(ctypes.c_char.from_buffer(block)) % 64)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]

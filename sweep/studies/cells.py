@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -30,9 +30,12 @@ from segsweep.sweep.store.schema import CELLS
 from segsweep.sweep.studies.judging import Judge
 from segsweep.sweep.studies.scenes import Fitted, Scene
 
+UNIT_BYTES = 64 * 2**20  # of images, and again of noisy images, that a unit holds at once
+_JOINT_BYTES = 2**18
 _TRACE_ONE_IN = 200
 _RAMP = frozen(np.arange(LEVELS, dtype=np.uint8).reshape(16, 16))
 _rehearsed: set[int] = set()
+_T = TypeVar("_T")
 
 
 class Variant(NamedTuple):
@@ -105,8 +108,9 @@ class Block:
         for entry, image in zip(self.entries, images, strict=True):
             if not entry.matches(image):
                 failures += self.failed("the file changed during the run; run again", [entry])
-            else:
-                rows += self._image_rows(entry, image, placement, failures)
+                continue
+            for conditions in chunks(self.conditions, UNIT_BYTES / (entry.pixels + _JOINT_BYTES)):
+                rows += self._image_rows(entry, image, conditions, placement, failures)
         return Outcome(_as_table(rows), failures, time.perf_counter() - started)
 
     def _rehearse(self) -> None:
@@ -123,12 +127,12 @@ class Block:
         _rehearsed.update(fresh)
 
     def _image_rows(
-        self, entry: Entry, image: Image, placement: Placement, failures: list[Failure]
+        self, entry: Entry, image: Image, conditions: Sequence[Condition], placement: Placement, failures: list[Failure]
     ) -> Iterator[tuple[Any, ...]]:
-        repeats = {condition.repeat for condition in self.conditions}
+        repeats = {condition.repeat for condition in conditions}
         references = {repeat: Scene(image, entry.content, clean_condition(self.seed, repeat)) for repeat in repeats}
         scenes = []
-        for condition in self.conditions:
+        for condition in conditions:
             try:
                 scenes.append(
                     Scene(image, entry.content, condition) if condition.model else references[condition.repeat]
@@ -209,6 +213,12 @@ class Block:
         seconds = (time.perf_counter() - started) / len(scenes)
         for scene, fit, optimum in zip(scenes, fits, optima, strict=True):
             scene.fits[variant.key] = Fitted(fit, gap_between(fit.fitness, optimum), seconds)
+
+
+def chunks(items: Sequence[_T], size: float) -> Iterator[Sequence[_T]]:
+    """Even chunks of at most `size` items, and at least one."""
+    count = -(-len(items) // max(1, int(size)))
+    return (items[len(items) * at // count : len(items) * (at + 1) // count] for at in range(count))
 
 
 def warm() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from segsweep.core.arrays import LEVELS, Integers, Pixels
 from segsweep.core.histogram import label, paint
+from segsweep.core.masks import dice
 from segsweep.core.methods import Method
 from segsweep.core.metrics import Joint, achievable_accuracy, agreement, best_match, mean_overlap
 from segsweep.core.objectives import fitness_of
@@ -128,8 +129,6 @@ class Judge:
                 if "truth" not in self._shared:
                     self._shared["truth"] = Shape(picking.within(image.mask), image.spacing)
                 truth = self._shared["truth"]
-                sizes = shape.in_pixels.area + truth.in_pixels.area
-                dice = 2 * np.count_nonzero(shape.mask & truth.mask) / sizes if sizes else 1.0
-                scores += [dice, shape.surface.hd95(truth.surface), *shape.errors(truth)]
+                scores += [dice(shape.mask, truth.mask), shape.surface.hd95(truth.surface), *shape.errors(truth)]
             self._shared[identity] = (*scores, *_NO_SCORES)[: len(CARTILAGE)]
         return self._shared[identity]  # type: ignore[no-any-return]

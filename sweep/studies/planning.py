@@ -1,9 +1,9 @@
-"""Which cells of a grid a result folder still lacks, cut lazily into units of about half a second."""
+"""Which cells of a grid a result folder still lacks, cut lazily into units of about a second."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,15 +20,13 @@ from segsweep.sweep.spec.grid import GridSpec
 from segsweep.sweep.store.folder import Folder
 from segsweep.sweep.store.reader import read
 from segsweep.sweep.store.schema import PLAN
-from segsweep.sweep.studies.cells import Block, Outcome, Variant
+from segsweep.sweep.studies.cells import UNIT_BYTES, Block, Outcome, Variant, chunks
 
 MAX_CELLS = 10**9
-_UNIT_SECONDS, _SHORTEST_UNIT = 0.5, 0.05
+_UNIT_SECONDS, _SHORTEST_UNIT = 1.0, 0.05
 _UNIT_CELLS = 20_000
-_UNIT_BYTES, _JOINT_BYTES = 64 * 2**20, 2**18
 _ACTOR_BATCH = 128  # a call to an island costs much the same whatever it carries
 _LOOKUP_CELLS = 1_000_000
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class Grid:
         """Grids that together hold each missing cell once. Only partly stored images are looked up."""
         shape = len(self.conditions), len(self.variants)
         partial = [entry for entry, count in zip(self.entries, counts, strict=True) if 0 < count < shape[0] * shape[1]]
-        for entries in _chunks(partial, _LOOKUP_CELLS // (shape[0] * shape[1])):
+        for entries in chunks(partial, _LOOKUP_CELLS // (shape[0] * shape[1])):
             found = Grid(entries, self.conditions, self.variants).select(
                 folder, "SELECT image, condition, variant FROM ours"
             )
@@ -97,12 +95,6 @@ def _equal_rows(array: Array) -> list[list[int]]:
     for at, row in enumerate(array):
         groups[row.tobytes()].append(at)
     return list(groups.values())
-
-
-def _chunks(items: Sequence[_T], size: float) -> Iterator[Sequence[_T]]:
-    """Even chunks of at most `size` items, and at least one."""
-    count = -(-len(items) // max(1, int(size)))
-    return (items[len(items) * at // count : len(items) * (at + 1) // count] for at in range(count))
 
 
 def _team(variant: Variant) -> str:
@@ -164,7 +156,7 @@ class Planner:
                     cells = min(_UNIT_CELLS, seconds * len(members) / paced[team]) / len(entries)
                     cells = max(cells, _ACTOR_BATCH * members[0].arm.method.on_actors)
                     for conditions in kinds.values():
-                        for some, variants in _rectangles(conditions, members, cells, pixels):
+                        for some, variants in _rectangles(conditions, members, cells):
                             expected = (
                                 sum(expected_seconds(v, pixels) for v in variants) * len(entries) * (len(some) + 1)
                             )
@@ -178,19 +170,19 @@ def _next_entries(grid: Grid, start: int, scenes: float) -> Sequence[Entry]:
     """As many images as make `scenes` noisy images, counted at the size of the first."""
     first = grid.entries[start].pixels
     wanted = min(scenes / (len(grid.conditions) + 1), _UNIT_CELLS / (len(grid.conditions) * len(grid.variants)))
-    stop, room = start + 1, min(_UNIT_BYTES, wanted * first) - first
+    stop, room = start + 1, min(UNIT_BYTES, wanted * first) - first
     while stop < len(grid.entries) and (room := room - max(first, grid.entries[stop].pixels)) >= 0:
         stop += 1
     return grid.entries[start:stop]
 
 
 def _rectangles(
-    conditions: Sequence[Condition], variants: Sequence[Variant], cells: float, pixels: int
+    conditions: Sequence[Condition], variants: Sequence[Variant], cells: float
 ) -> Iterator[tuple[Sequence[Condition], Sequence[Variant]]]:
     """Each unit repeats the clean fits and each its own noise, so neither side of it should be thin."""
-    most = min(len(conditions), _UNIT_BYTES / (pixels + _JOINT_BYTES), max(cells / len(variants), min(cells, 24), 4))
-    for some in _chunks(conditions, most):
-        for chosen in _chunks(variants, cells / len(some)):
+    most = min(len(conditions), max(cells / len(variants), min(cells, 24), 4))
+    for some in chunks(conditions, most):
+        for chosen in chunks(variants, cells / len(some)):
             yield some, chosen
 
 
