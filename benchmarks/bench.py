@@ -11,7 +11,7 @@ from typing import Any
 
 from PIL import Image
 
-from segsweep.core import load_images
+from segsweep.core import add_noise, load_images
 from segsweep.core.arrays import Pixels
 from segsweep.core.phantoms import knee_phantom
 from segsweep.sweep import Results
@@ -19,12 +19,23 @@ from segsweep.sweep import Results
 SEGSWEEP = str(Path(sys.executable).with_name("segsweep"))
 
 
-def knees(count: int, size: int = 400) -> list[Pixels]:
-    """Slices spread over the real knees in SEGSWEEP_DATA, else phantoms."""
+def _slices(folder: str, count: int, size: int) -> list[Pixels]:
+    """Slices spread over a folder of SEGSWEEP_DATA, else phantoms."""
     if not (data := os.environ.get("SEGSWEEP_DATA")):
         return [knee_phantom(seed, size).pixels for seed in range(count)]
-    slices = [image.pixels for image in load_images(Path(data, "knee"), resize=(size, size))]
+    slices = [image.pixels for image in load_images(Path(data, folder), resize=(size, size))]
     return [slices[(2 * at + 1) * len(slices) // (2 * count)] for at in range(count)]
+
+
+def knees(count: int, size: int = 400) -> list[Pixels]:
+    return _slices("knee", count, size)
+
+
+def chests(count: int, size: int) -> list[Pixels]:
+    """CT slices, on which no kernel was tuned. Past the first 19, a faint noise tells copies apart."""
+    slices = _slices("lung/lung_pet_ct_dx", min(count, 19), size)
+    copies = (add_noise(slices[at % 19], "gaussian", variance=1e-5, seed=at) for at in range(19, count))
+    return [*slices, *copies]
 
 
 def saved(images: Iterable[Pixels], folder: Path) -> str:

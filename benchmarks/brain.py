@@ -1,13 +1,17 @@
-"""MDPSO beside a tuned numpy fitness, and our forest beside scikit-learn's, on real brain slices."""
+"""The heavy steps of a tumour study, each beside its fastest peer, on real brain scans."""
 
 import os
 import sys
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy import fft, ndimage
+from skimage import segmentation
 from sklearn.ensemble import RandomForestClassifier
 
-from benchmarks import bench
+from benchmarks import bench, peers
 from segsweep.core.arrays import Floats
 from segsweep.core.brain import gabor
 from segsweep.core.brain.cases import CasePreparation, find_cases, normalised
@@ -15,6 +19,8 @@ from segsweep.core.brain.pipelines import Working, swarm_of
 from segsweep.core.clouds import Cloud
 from segsweep.core.images.loading import Image
 from segsweep.core.learners import Forest
+from segsweep.core.masks import box_of, hd95
+from segsweep.core.supervoxels import ITERATIONS, slic
 from segsweep.core.trees import bin_edges, binned
 
 
@@ -89,6 +95,38 @@ def forest(images: list[Image]) -> list[object]:
     return [f"Forest, 25 trees on {len(rows):,} x {rows.shape[1]}", "scikit-learn", ours, theirs, theirs / ours]
 
 
+def gabor_bank(image: Image) -> list[object]:
+    """The peer has the filters' spectra ready."""
+    scans, rng = normalised(image.pixels), np.random.default_rng(0)
+    bank = gabor.bank_of(np.column_stack([rng.choice(gabor.POOL, 150), np.arange(150) % 4]), 2)
+    dot = np.zeros((4, 256, 256), np.float32)
+    dot[:, 128, 128] = 1
+    gains = [fft.rfft2(fft.ifftshift(kernel)).real.copy() for _, kernel in gabor.responses(dot, bank)]
+
+    def library() -> Iterator[Floats]:
+        spectra = fft.rfft2(scans, (256, 256))
+        return (fft.irfft2(spectra[at % 4] * gain)[:240, :240] for at, gain in enumerate(gains))
+
+    assert np.allclose(next(library()), next(gabor.responses(scans, bank))[1], atol=1e-4)
+    ours, theirs = bench.race(lambda: deque(gabor.responses(scans, bank), 0), lambda: deque(library(), 0), rounds=10)
+    return ["150 Gabor filters on 240x240", "SciPy's FFT", ours, theirs, theirs / ours]
+
+
+def volume_steps(image: Image) -> Iterator[list[object]]:
+    assert image.mask is not None
+    scans, truth = normalised(image.pixels), image.mask > 0
+    brain = scans[(slice(None), *box_of(scans[0] > 0))]
+    options = {"max_num_iter": ITERATIONS, "convert2lab": False, "enforce_connectivity": False, "channel_axis": 0}
+    ours, theirs = bench.race(
+        lambda: slic(brain, 10_000, 0.05), lambda: segmentation.slic(brain, 10_000, 0.05, **options)
+    )
+    yield [f"SLIC on {brain[0].size:,} voxels", "scikit-image", ours, theirs, theirs / ours]
+    found = ndimage.binary_opening(scans[0] > np.median(scans[0][truth]), iterations=2)  # a rough guess
+    assert np.isclose(hd95(found, truth, (1, 1, 1)), peers.hd95(found, truth))
+    ours, theirs = bench.race(lambda: hd95(found, truth, (1, 1, 1)), lambda: peers.hd95(found, truth), rounds=5)
+    yield ["HD95 of two volumes", "SciPy's k-d tree", ours, theirs, theirs / ours]
+
+
 if __name__ == "__main__":
     if not (data := os.environ.get("SEGSWEEP_DATA")):
         print("\nThe brain benchmarks need SEGSWEEP_DATA.")
@@ -97,8 +135,9 @@ if __name__ == "__main__":
     slices = [
         CasePreparation().load(case).images[0] for case in find_cases(["brain/brats_slices"], Path(data)).sources[:24]
     ]
+    volume = CasePreparation().load(find_cases(["brain/brats_3d"], Path(data)).sources[3]).images[0]
     bench.show(
-        "Brain slices, one core",
+        "Brain scans, one core",
         ["Step", "Peer", "Our seconds", "Its seconds", "Ratio"],
-        [swarm(slices[10]), forest(slices)],
+        [swarm(slices[10]), forest(slices), gabor_bank(slices[10]), *volume_steps(volume)],
     )

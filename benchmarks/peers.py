@@ -3,10 +3,13 @@
 import math
 from typing import Any
 
+import ckwrap
 import cv2
 import numba
 import numpy as np
 import pygmo
+from scipy import ndimage
+from scipy.spatial import cKDTree
 
 from segsweep.core.arrays import Array, Doubles, Pixels
 
@@ -157,6 +160,23 @@ class Reference:
                 (2 * same / (rows + columns)).mean(),
                 (same / (rows + columns - same)).mean(),
             )
+
+
+def exact_otsu(counts: Doubles, regions: int) -> Any:
+    levels = np.flatnonzero(counts)
+    return ckwrap.ckmeans(levels.astype(float), regions, counts[levels])
+
+
+def hd95(first: Array, second: Array) -> float:
+    """By OpenCV's distance transform on slices, and by k-d trees on volumes. Both are cropped first."""
+    [box] = ndimage.find_objects((first | second).view(np.uint8))
+    if first.ndim == 2:
+        cross, masks = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), (first[box], second[box])
+        edges = [m & ~cv2.erode(m.view(np.uint8), cross, borderValue=0).view(bool) for m in masks]
+        fields = [cv2.distanceTransform((~edge).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for edge in edges]
+        return max(float(np.percentile(field[edge], 95)) for field, edge in zip(fields, edges[::-1], strict=True))
+    points = [np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) for mask in (first, second)]
+    return max(float(np.percentile(cKDTree(a).query(b)[0], 95)) for a, b in (points, points[::-1]))
 
 
 def sweep_image(pixels: Pixels, levels: list[tuple[str, float]], methods: list[str], regions: list[int]) -> int:

@@ -1,7 +1,6 @@
 """Each optimiser beside pygmo's at equal evaluations: time, and the gap to the exact optimum."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,10 +9,11 @@ from segsweep.core import add_noise
 from segsweep.core.histogram import Histogram
 from segsweep.core.method_names import make_method
 from segsweep.core.methods import Task, gap_between
-from segsweep.core.objectives import Kapur
+from segsweep.core.objectives import Kapur, Otsu
 from segsweep.core.registry import OPTIMIZERS
 
 NOISES = ("gaussian", "salt_pepper", "speckle", "rician")
+REGIONS = (2, 4, 10, 32)
 
 
 def histograms(count: int) -> list[Histogram]:
@@ -22,23 +22,39 @@ def histograms(count: int) -> list[Histogram]:
     return [Histogram.of(pixels) for pixels in (*knees, *noisy)]
 
 
+def ratio(ours: Callable[[int], object], theirs: Callable[[int], object], seeds: int) -> str:
+    ours(0)
+    mine, peer = bench.race(lambda: [*map(ours, range(seeds))], lambda: [*map(theirs, range(seeds))], rounds=5)
+    return f"{peer / mine:.3g}x ({1000 * mine / seeds:.2g} ms)"
+
+
+def search_ratio(histogram: Histogram, name: str, centroids: bool, regions: int) -> str:
+    method = make_method(name, {"encoding": "centroids"} if centroids else {})
+    budget = method.settings["population"], method.settings["iterations"]
+    return ratio(
+        lambda seed: method.fit([Task(histogram, regions, seed)]),
+        lambda seed: peers.search(name, regions, seed, *budget, centroids=centroids),
+        2 if centroids else 10,
+    )
+
+
+def otsu_ratio(histogram: Histogram, regions: int) -> str:
+    """Ours includes its table, which a sweep shares between region counts."""
+    counts = histogram.counts.astype(float)
+
+    def ours(_: int) -> object:
+        histogram.forget()
+        return Otsu().solve(histogram, regions)
+
+    return ratio(ours, lambda _: peers.exact_otsu(counts, regions), 20)
+
+
 def timings(histogram: Histogram) -> Iterator[list[object]]:
     peers.prepare(histogram.counts.astype(float))
-    cases: list[tuple[str, int, dict[str, Any]]] = [(name, k, {}) for name in ("pso", "ga", "abc") for k in (4, 7, 10)]
-    for name, regions, settings in [*cases, *(("pso", k, {"encoding": "centroids"}) for k in (5, 12))]:
-        method, seeds = make_method(name, settings), range(3 if settings else 20)
-        budget = method.settings["population"], method.settings["iterations"]
-
-        def ours(method: Any = method, regions: int = regions, seeds: range = seeds) -> None:
-            for seed in seeds:
-                method.fit([Task(histogram, regions, seed)])
-
-        def theirs(case: Any = (name, regions, seeds, budget, bool(settings))) -> None:
-            for seed in case[2]:
-                peers.search(case[0], case[1], seed, *case[3], centroids=case[4])
-
-        mine, peer = (1000 * seconds / len(seeds) for seconds in bench.race(ours, theirs, rounds=5))
-        yield [f"{name} {'on centroids ' * bool(settings)}{budget[0]} x {budget[1]}", regions, mine, peer, peer / mine]
+    for name in ("pso", "ga", "abc"):
+        yield [f"`{name}`, 50 x 100", "pygmo", *(search_ratio(histogram, name, False, k) for k in REGIONS)]
+    yield ["`pso` on centroids, 500 x 200", "pygmo", *(search_ratio(histogram, "pso", True, k) for k in REGIONS)]
+    yield ["Exact Otsu", "ckwrap", *(otsu_ratio(histogram, k) for k in REGIONS)]
 
 
 def gaps(problems: list[Histogram], seeds: int = 5) -> Iterator[list[object]]:
@@ -65,9 +81,9 @@ if __name__ == "__main__":
     bench.pin()
     problems = histograms(40)
     bench.show(
-        "One search on Kapur's entropy, one core",
-        ["Search", "Regions", "Our ms", "pygmo ms", "Ratio"],
-        timings(problems[7]),
+        "One search on a chest CT, one core: the ratio, and our time",
+        ["Search", "Peer", *(f"{k} regions" for k in REGIONS)],
+        timings(Histogram.of(add_noise(bench.chests(1, 400)[0], "gaussian"))),
     )
     bench.show(
         f"Mean gap to the exact optimum after 5,050 evaluations, on {len(problems)} clean and noisy slices x 5 seeds",

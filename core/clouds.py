@@ -18,19 +18,19 @@ from segsweep.core.simd import (
     Lanes,
     any_lane,
     convert,
+    expm1,
     fma,
     greater,
     lesser,
     load,
     padded,
-    reinterpret,
+    small_expm1,
     sqrt,
     store,
     where,
 )
 
 Criterion = Literal["paper", "likelihood"]
-_CAP, _LN2 = 50.0, math.log(2)
 _COST_OF_A_CENTROID = 0.01  # so that of two equal fits the smaller wins
 
 
@@ -126,28 +126,12 @@ class Cloud:
 
 
 @inline
-def _rise(t: Lanes) -> Lanes:
-    """exp(t) - 1 for t in [0, 1]."""
-    series = fma(fma(fma(t, 1 / 5040, 1 / 720), t, 1 / 120), t, 1 / 24)
-    return fma(fma(fma(series, t, 1 / 6), t, 0.5), t, 1) * t
-
-
-@inline
-def _steep_rise(t: Lanes) -> Lanes:
-    """exp(t) - 1 for any t >= 0, up to the cap."""
-    t = lesser(t, _CAP)
-    doublings = convert(t * (1 / _LN2), np.int32)
-    power = reinterpret((doublings + 127) * 2**23, np.float32)
-    return fma(_rise(fma(convert(doublings, np.float32), -_LN2, t)), power, power - 1)
-
-
-@inline
 def _distance(blocks: Blocks, block: int, centroids: Floats, j: int) -> Lanes:
     terms, axes = blocks.points.shape[1], blocks.box.shape[1]
     total = load(blocks.mass, 0) * 0
     for term in range(terms):
         gap = load(blocks.points, (block * terms + term) * WIDTH) - centroids[term, j]
-        total = fma(_steep_rise(gap * gap) if term < axes else _rise(gap * gap), blocks.weights[term], total)
+        total = fma(expm1(gap * gap) if term < axes else small_expm1(gap * gap), blocks.weights[term], total)
     return total
 
 
@@ -162,7 +146,7 @@ def _assign(
             for axis in range(blocks.box.shape[1]):
                 place = load(centroids, axis * bounds.size + at)
                 gap = greater(greater(blocks.box[block, axis, 0] - place, place - blocks.box[block, axis, 1]), 0)
-                bound = fma(_steep_rise(gap * gap), blocks.weights[axis] * 0.999, bound)
+                bound = fma(expm1(gap * gap), blocks.weights[axis] * 0.999, bound)
             store(bounds, at, bound)
         # The last block's winner is likely to be near, and then rules most others out.
         least = _distance(blocks, block, centroids, first)

@@ -10,15 +10,16 @@ from annotated_types import Ge, Gt, Le
 from segsweep.core.arrays import Array, Pixels, frozen
 from segsweep.core.errors import InputError
 from segsweep.core.histogram import Histogram
+from segsweep.core.sliding import bell, smoothed
 
 _STRENGTHS = {"gaussian": 1.5, "median": 3, "tv": 1.5, "nlm": 0.8}
 COSTS = {
     "none": 0,
-    "gaussian": 2e-8,
-    "median": 2e-7,
+    "gaussian": 3e-9,
+    "median": 3e-9,
     "impulse": 4e-8,
-    "tv": 6e-7,
-    "nlm": 1e-6,
+    "tv": 3e-8,
+    "nlm": 7e-8,
     "auto": 4e-8,
 }  # seconds a pixel
 
@@ -73,25 +74,20 @@ class Steps:
         return frozen(np.array(planes, np.uint8).reshape(pixels.shape))
 
     def _filter(self, plane: Pixels) -> Array:
-        from segsweep.core import denoising
+        from segsweep.core import classic_filters, denoising
 
         if self.filter in ("auto", "impulse"):
             return denoising.denoised(plane) if self.filter == "auto" else denoising.without_impulses(plane)
-        from scipy import ndimage
-
         if self.filter == "median":
-            return ndimage.median_filter(plane, int(self.strength))  # type: ignore[no-any-return]
-        values = plane.astype(np.float32)
+            return classic_filters.median(plane, int(self.strength))
         if self.filter == "gaussian":
-            return np.rint(ndimage.gaussian_filter(values, self.strength))  # type: ignore[no-any-return]
-        from skimage import restoration
-
+            return np.rint(smoothed(plane, bell(self.strength), "symmetric"))  # type: ignore[no-any-return]
         sigma = max(denoising.noise_level(plane), 0.1)
         if self.filter == "tv":
-            values = restoration.denoise_tv_chambolle(values, self.strength * sigma)
+            values = classic_filters.total_variation(plane, self.strength * sigma)
         else:
-            values = restoration.denoise_nl_means(values, 5, 6, self.strength * sigma, sigma=sigma, preserve_range=True)
-        return np.rint(values.clip(0, 255)).reshape(plane.shape)  # type: ignore[no-any-return]
+            values = classic_filters.non_local_means(plane, self.strength * sigma, sigma)
+        return np.rint(values.clip(0, 255))  # type: ignore[no-any-return]
 
     @property
     def selects(self) -> bool:
@@ -116,16 +112,13 @@ class Steps:
         """Each pixel takes the commonest label in its window. A tie keeps its own label, else the lowest."""
         if self.majority == 1:
             return labels
-        from scipy import ndimage
-
-        winners, most = np.zeros_like(labels), np.zeros(labels.shape, np.uint16)
+        # One number ranks the labels at a pixel: votes first, then its own label, then the lowest.
+        best = np.zeros(labels.shape, np.float32)
         for label in range(int(labels.max()) + 1):
-            votes = own = (labels == label).astype(np.uint16)
-            for axis in (-1, -2):
-                votes = ndimage.correlate1d(votes, np.ones(self.majority), axis, mode="nearest")
-            winners[(votes := 2 * votes + own) > most] = label
-            np.maximum(most, votes, out=most)
-        return winners
+            own = labels == label
+            votes = smoothed(own, np.ones(self.majority // 2 + 1), "edge")
+            np.maximum(best, 512 * votes + (own * np.float32(256) + (255 - label)), out=best)
+        return ~best.astype(np.int32).astype(np.uint8)
 
 
 def foreground_of(pixels: Pixels) -> Array:
@@ -134,7 +127,7 @@ def foreground_of(pixels: Pixels) -> Array:
 
     masks = []
     for plane in pixels.reshape(-1, *pixels.shape[-2:]):
-        smooth = ndimage.gaussian_filter(plane.astype(np.float32), 3)
+        smooth = smoothed(plane, bell(3), "symmetric")
         dark, bright = np.percentile(smooth, [10, 95])
         masks.append(ndimage.binary_fill_holes(smooth > dark + 0.1 * (bright - dark)))
     return np.reshape(masks, pixels.shape)

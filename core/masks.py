@@ -6,15 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from segsweep.core.arrays import Array, Doubles
-from segsweep.core.kernel import kernel
+from segsweep.core.kernel import inline, kernel
 
 MASK_METRICS = ("dice", "precision", "sensitivity", "specificity", "accuracy", "hd95")
 
 
 def box_of(mask: Array) -> tuple[slice, ...]:
     """The smallest box around a mask that is not empty."""
-    hits = (np.flatnonzero(mask.any(axis=tuple(set(range(mask.ndim)) - {axis}))) for axis in range(mask.ndim))
-    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in hits)
+    along = np.flatnonzero(mask.any(axis=tuple(range(1, mask.ndim))))
+    side = slice(int(along[0]), int(along[-1]) + 1)
+    return (side, *box_of(mask[side].any(axis=0))) if mask.ndim > 1 else (side,)
 
 
 def framed(mask: Array) -> Array:
@@ -37,25 +38,20 @@ class Surface:
     """A mask's boundary, ready for distances to it."""
 
     def __init__(self, mask: Array, spacing: Sequence[float]) -> None:
-        self._shape, self._spacing = mask.shape, np.array(spacing, float)
+        self._diagonal = math.hypot(*np.multiply(spacing, mask.shape))
+        flat = (1,) * (3 - mask.ndim)  # a slice is a volume of one plane
+        self._extent, self._steps = (*flat, *mask.shape), np.array([*flat, *spacing], float)
         box = box_of(mask) if mask.any() else (slice(0, 0),) * mask.ndim
         edge = boundary(mask[box])
         places = np.unravel_index(np.flatnonzero(edge), edge.shape)  # several times as fast as `argwhere`
-        self._places = np.column_stack([along + side.start for along, side in zip(places, box, strict=True)])
+        self._places = np.zeros((len(places[0]), 3), np.int64)
+        for axis, (along, side) in enumerate(zip(places, box, strict=True), len(flat)):
+            self._places[:, axis] = along + side.start
 
     def _distances(self, places: Array) -> Doubles:
-        if len(self._shape) > 2:
-            from scipy.spatial import KDTree
-
-            return KDTree(self._places * self._spacing).query(places * self._spacing)[0]  # type: ignore[no-any-return]
-        starts = np.searchsorted(self._places[:, 0], np.arange(self._shape[0] + 1))
-        _nearest(
-            self._places[:, 1].copy(),
-            starts,
-            np.ascontiguousarray(places),
-            self._spacing,
-            found := np.empty(len(places)),
-        )
+        depth, rows, _ = self._extent
+        starts = np.searchsorted(self._places[:, 0] * rows + self._places[:, 1], np.arange(depth * rows + 1))
+        _nearest(self._places[:, 2].astype(np.int32), starts, rows, places, self._steps, found := np.empty(len(places)))
         return found
 
     def hd95(self, other: "Surface") -> float:
@@ -64,7 +60,7 @@ class Surface:
         A miss must not vanish from a mean, so one empty mask scores the image's diagonal, and two score 0.
         """
         if not (len(self._places) and len(other._places)):
-            return math.hypot(*self._spacing * self._shape) if len(self._places) + len(other._places) else 0.0
+            return self._diagonal if len(self._places) + len(other._places) else 0.0
         return max(_percentile_95(a._distances(b._places)) for a, b in ((self, other), (other, self)))
 
 
@@ -75,25 +71,39 @@ def _percentile_95(values: Doubles) -> float:
     return float(ordered[0] + share * (ordered[1:].min() - ordered[0]) if share else ordered[0])
 
 
+@inline
+def _nearest_in_plane(columns: Array, starts: Array, row: int, column: int, steps: Doubles, least: float) -> float:
+    """The least squared distance, if below `least`. Rows are searched outwards until none can win."""
+    for begin, stop, way in ((row, starts.size - 1, 1), (row - 1, -1, -1)):
+        for other in range(begin, stop, way):
+            down = ((other - row) * steps[1]) ** 2
+            if down >= least:
+                break
+            across = 2**30
+            for target in range(starts[np.uint64(other)], starts[np.uint64(other + 1)]):
+                across = min(across, abs(columns[np.uint64(target)] - column))
+            least = min(least, down + (across * steps[2]) ** 2)
+    return least
+
+
 @kernel
-def _nearest(columns: Array, starts: Array, places: Array, spacing: Doubles, found: Doubles) -> None:
-    """`columns[starts[r]:starts[r + 1]]` are the targets in row r. Rows are searched outwards until none can win."""
-    first, last = 0, starts.size - 2
-    while starts[first + 1] == 0:
-        first += 1
-    while starts[last] == columns.size:
-        last -= 1
+def _nearest(columns: Array, starts: Array, rows: int, places: Array, steps: Doubles, found: Doubles) -> None:
+    """`columns[starts[r]:starts[r + 1]]` are the targets in row r, with rows counted through all planes."""
+    least = math.inf
     for at in range(len(places)):
-        row, column, least = places[at, 0], places[at, 1], math.inf
-        for begin, stop, step in ((max(row, first), last + 1, 1), (min(row - 1, last), first - 1, -1)):
-            for other in range(begin, stop, step):
-                down = ((other - row) * spacing[0]) ** 2
-                if down >= least:
+        plane, row, column = places[at, 0], places[at, 1], places[at, 2]
+        if at:  # no farther than by way of the place before
+            moved = 0.0
+            for axis in range(3):
+                moved += ((places[at, axis] - places[at - 1, axis]) * steps[axis]) ** 2
+            least = 1.001 * (found[at - 1] + math.sqrt(moved)) ** 2
+        for begin, stop, way in ((plane, (starts.size - 1) // rows, 1), (plane - 1, -1, -1)):
+            for other in range(begin, stop, way):
+                above, own = ((other - plane) * steps[0]) ** 2, starts[other * rows : (other + 1) * rows + 1]
+                if above >= least:
                     break
-                across = 2**30
-                for target in range(starts[other], starts[other + 1]):
-                    across = min(across, abs(columns[np.uint64(target)] - column))
-                least = min(least, down + (across * spacing[1]) ** 2)
+                if own[0] < own[-1]:
+                    least = min(least, above + _nearest_in_plane(columns, own, row, column, steps, least - above))
         found[at] = math.sqrt(least)
 
 

@@ -11,6 +11,7 @@ from segsweep.core.clouds import Cloud, Criterion
 from segsweep.core.errors import InputError
 from segsweep.core.problem import Problem
 from segsweep.core.settings import Regions, Size, Weight
+from segsweep.core.supervoxels import supervoxels
 
 _FASTEST_SWITCH = 2
 _SEEDING_POINTS = 300
@@ -158,21 +159,3 @@ def ordered_labels(cloud: Cloud, owners: Integers, candidate: Floats) -> tuple[P
     _, labels = np.unique(cloud.labels(cloud.centroids(candidate)), return_inverse=True)
     means = np.bincount(labels, cloud.points[:, cloud.axes] * cloud.mass) / np.bincount(labels, cloud.mass)
     return np.append(means.argsort(kind="stable").argsort()[labels], 0).astype(np.uint8)[owners], int(candidate[0])
-
-
-def supervoxels(channels: Array, count: int, compactness: float) -> Integers:
-    """About `count` SLIC supervoxels, numbered from 0, over the voxels that are not 0 in all channels; else -1."""
-    from scipy.ndimage import find_objects
-    from skimage.segmentation import slic
-
-    inside, owners = np.asarray(channels.any(axis=0)), np.full(channels.shape[1:], -1)
-    [box] = find_objects(inside.view(np.uint8))
-    # Over the whole box, because seeding inside a mask takes longer than SLIC itself.
-    cropped, wanted = (
-        np.moveaxis(channels[(slice(None), *box)], 0, -1).astype(np.float32),
-        int(count / inside[box].mean()),
-    )
-    labels = slic(cropped, wanted, compactness, max_num_iter=5, convert2lab=False, enforce_connectivity=False)
-    members = labels[inside[box]]
-    owners[inside] = (np.cumsum(np.bincount(members) > 0) - 1)[members]
-    return owners

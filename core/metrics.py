@@ -12,7 +12,8 @@ from segsweep.core.errors import InputError
 from segsweep.core.histogram import paint
 from segsweep.core.kernel import kernel
 from segsweep.core.settings import MAX_REGIONS, Regions, build, checked
-from segsweep.core.ssim import Reference, canvas
+from segsweep.core.simd import canvas
+from segsweep.core.ssim import Reference
 
 AGREEMENT = ("mse", "correlation", "snr", "dice", "jaccard")
 METRICS = ("ssim", *AGREEMENT)

@@ -23,6 +23,7 @@ from segsweep.core.kernel import OPTIONS, inline
 WIDTH = 16
 Lanes: TypeAlias = Any
 
+_LN2 = math.log(2)
 _INDEX = ir.IntType(32)
 _lowered: Callable[[Callable[..., Any]], Any] = intrinsic
 
@@ -36,6 +37,12 @@ def aligned(shape: tuple[int, ...], dtype: type = np.float32, allocate: Callable
     """An array that starts on a cache line. A vector that straddles two lines loads at half speed."""
     block = allocate(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, block, -ctypes.addressof(ctypes.c_char.from_buffer(block)) % 64)
+
+
+def canvas(shape: tuple[int, ...], dtype: type = np.uint8, allocate: Callable[..., Array] = np.zeros) -> Array:
+    """An array with room behind it, for a kernel whose last vectors reach past the end of the last row."""
+    size = math.prod(shape)
+    return aligned((size + 2 * WIDTH,), dtype, allocate)[:size].reshape(shape)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -217,6 +224,22 @@ def clip(value: Lanes, low: float, high: float) -> Lanes:
 
 
 @inline
+def small_expm1(t: Lanes) -> Lanes:
+    """exp(t) - 1 for float32 lanes in [0, 1]."""
+    series = fma(fma(fma(t, 1 / 5040, 1 / 720), t, 1 / 120), t, 1 / 24)
+    return fma(fma(fma(series, t, 1 / 6), t, 0.5), t, 1) * t
+
+
+@inline
+def expm1(t: Lanes) -> Lanes:
+    """exp(t) - 1 for float32 lanes of t >= 0, with t capped at 50."""
+    t = lesser(t, 50.0)
+    doublings = convert(t * (1 / _LN2), np.int32)
+    power = reinterpret((doublings + 127) * 2**23, np.float32)
+    return fma(small_expm1(fma(convert(doublings, np.float32), -_LN2, t)), power, power - 1)
+
+
+@inline
 def log(value: Lanes) -> Lanes:
     """The natural logarithm of positive float64 lanes, to about one unit in the last place."""
     # Split off the power of two that leaves a mantissa between sqrt(1/2) and sqrt(2).
@@ -228,7 +251,7 @@ def log(value: Lanes) -> Lanes:
     series = fma(square, 2 / 19, 2 / 17)
     for term in (2 / 15, 2 / 13, 2 / 11, 2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0):
         series = fma(series, square, term)
-    return fma(exponent, 0.6931471805599453, ratio * series)
+    return fma(exponent, _LN2, ratio * series)
 
 
 def _compare(builder: Any, symbol: str, dtype: Any, a: Any, b: Any) -> Any:

@@ -44,12 +44,6 @@ def _taps() -> tuple[float, ...]:
 _W0, _W1, _W2, _W3, _W4, _W5 = _taps()
 
 
-def canvas(shape: tuple[int, ...]) -> Pixels:
-    """An empty map with room behind it, because the last tile reads past the end of the last row."""
-    size = math.prod(shape)
-    return np.zeros(size + 2 * WIDTH, np.uint8)[:size].reshape(shape)
-
-
 class Reference:
     """A map on a `canvas`, prepared for comparison with many others. `value_range` is SSIM's L."""
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.signal import convolve
 from scipy.spatial.distance import cdist
+from skimage import segmentation
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -19,8 +20,8 @@ from segsweep.core.brain.context import Blur
 from segsweep.core.brain.descriptors import fractal_dimension, shape_of
 from segsweep.core.learners import Boosting, Forest
 from segsweep.core.masks import hd95, mask_scores
-from segsweep.core.mdpso import supervoxels
 from segsweep.core.metrics import achievable_accuracy
+from segsweep.core.supervoxels import ITERATIONS, slic, supervoxels
 from segsweep.core.trees import bin_edges, binned
 
 CASE = brain_phantom(0, (20, 22, 12))
@@ -173,6 +174,14 @@ def test_exported_boosting_equals_scikit_learn_and_damaged_trees_are_refused(lea
     for damaged in (trees._replace(feature=trees.feature + 9), trees._replace(children=trees.children * 0)):
         with pytest.raises(ValueError, match="damaged"):
             damaged.sums(rows)
+
+
+@pytest.mark.parametrize("shape", [(4, 20, 33, 41), (1, 3, 50, 14)])
+def test_slic_equals_scikit_image(shape):
+    values = ndimage.gaussian_filter(np.random.default_rng(0).random(shape, np.float32), (0, 2, 2, 2))
+    options = {"max_num_iter": ITERATIONS, "convert2lab": False, "enforce_connectivity": False, "start_label": 0}
+    expected = segmentation.slic(values, 90, 0.3, channel_axis=0, **options)
+    assert np.mean(slic(values, 90, 0.3) == expected) > 0.999  # rounding decides a few ties
 
 
 def test_supervoxels_follow_a_real_tumour(data):

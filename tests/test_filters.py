@@ -2,9 +2,14 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
+from skimage.restoration import denoise_tv_chambolle
 
 from segsweep.core import InputError, add_noise, compare, load_images, segment
+from segsweep.core.classic_filters import non_local_means, total_variation
 from segsweep.core.denoising import blurred, denoised, diagnose, without_impulses
 from segsweep.core.filters import COSTS, Steps, foreground_of
 from segsweep.core.phantoms import knee_phantom
@@ -72,6 +77,32 @@ def test_each_filter_brings_otsu_closer_to_the_clean_result(name):
     plain, filtered = (compare(clean, segment(noisy, filter=each).labels, 4)["dice"] for each in ("none", name))
     assert filtered > plain + 0.1
     assert Steps(name).filtered(np.arange(6, dtype=np.uint8).reshape(2, 1, 3)).shape == (2, 1, 3)
+
+
+@given(st.integers(2, 70), st.integers(2, 70), st.sampled_from([1, 3, 5, 15]), st.floats(0.3, 6), st.integers(0, 99))
+def test_the_median_and_the_gaussian_equal_scipy(rows, columns, width, sigma, seed):
+    pixels = np.random.default_rng(seed).integers(256, size=(max(rows, width), max(columns, width)), dtype=np.uint8)
+    np.testing.assert_array_equal(Steps("median", width).filtered(pixels), ndimage.median_filter(pixels, width))
+    blur = Steps("gaussian", sigma).filtered(pixels)
+    np.testing.assert_allclose(blur, ndimage.gaussian_filter(pixels.astype(float), sigma), atol=0.501)
+
+
+@pytest.mark.parametrize(("shape", "weight"), [((200, 200), 40.0), ((37, 48), 10.0), ((2, 15), 25.0)])
+def test_total_variation_equals_scikit_image(shape, weight):
+    pixels = add_noise(KNEE, "gaussian")[-shape[0] :, -shape[1] :]
+    expected = denoise_tv_chambolle(pixels.astype(float), weight)
+    np.testing.assert_allclose(total_variation(pixels, weight), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("shape", [(70, 41), (9, 16)])
+def test_non_local_means_equals_its_formula(shape):
+    pixels = add_noise(KNEE, "gaussian")[60 : 60 + shape[0], 50 : 50 + shape[1]]
+    patches = sliding_window_view(np.pad(pixels.astype(float), 8, "reflect"), (5, 5))
+    others = sliding_window_view(patches, (13, 13), (0, 1))
+    distances = ((others - others[..., 6:7, 6:7]) ** 2).mean(axis=(2, 3))
+    weights = np.exp(-np.maximum(distances - 2 * 25**2, 0) / 20**2)
+    expected = np.average(others[:, :, 2, 2], (2, 3), weights)
+    np.testing.assert_allclose(non_local_means(pixels, 20.0, 25.0), expected, atol=0.01)
 
 
 def test_the_vote_equals_a_count():

@@ -1,7 +1,7 @@
 """[D]'s Gabor bank: 1,000 random filters in 75 groups, from each of which the training cases choose two.
 
-A filter is a row: sigma, then its frequency along each axis. In a bank, the modality follows. A filter's spectrum is
-two Gaussians, each a product over the axes, so none is ever built in space.
+A filter is a row: sigma, then its frequency along each axis. In a bank, the modality follows. A filter is a product
+over the axes, and so are the two Gaussians of its spectrum, so none is ever built whole.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ from scipy import fft
 
 from segsweep.core.arrays import Array, Doubles, Floats, Integers
 from segsweep.core.brain.cases import MODALITIES
+from segsweep.core.simd import canvas
+from segsweep.core.sliding import bell, correlated
 
 POOL, GROUPS = 1000, 75
 _MARGIN = 12  # three of the widest sigma, so that nothing wraps around
@@ -103,13 +105,17 @@ def name_of(row: Doubles) -> str:
 
 
 def responses(scans: Floats, bank: Doubles) -> Iterator[tuple[str, Array]]:
-    shape, box = _padded(scans.shape[1:]), tuple(map(slice, scans.shape[1:]))
-    spectra, sides = [fft.rfftn(scan, shape) for scan in scans], [_bells(bank, shape, sign) for sign in (1, -1)]
-    for at, row in enumerate(bank):
-        gain: Any = 0
-        for bells in sides:
-            product = bells[-1][at, : shape[-1] // 2 + 1] / 2
-            for bell in bells[-2::-1]:
-                product = np.multiply.outer(bell[at], product)
-            gain = gain + product
-        yield name_of(row), fft.irfftn(spectra[int(row[-1])] * gain, shape)[box]
+    """The real part of one complex wave after another, an axis each. All is 0 outside the scan."""
+    for row in bank:
+        envelope, scan = bell(row[0]), scans[int(row[-1])]
+        reach = len(envelope) - 1
+        real = canvas(tuple(size + 2 * reach for size in scan.shape), np.float32)
+        real[(slice(reach, -reach),) * scan.ndim] = scan
+        waves = envelope * np.exp(2j * np.pi * row[1:-1, None] * np.arange(reach + 1))
+        real, imaginary = correlated(real, waves[-1], scan.ndim - 1)
+        for axis in reversed(range(scan.ndim - 1)):
+            (real, crossed), (imaginary, lost) = (correlated(part, waves[axis], axis) for part in (real, imaginary))
+            real -= lost
+            if axis:
+                imaginary += crossed
+        yield name_of(row), real

@@ -7,7 +7,7 @@ noise:                   # [B]'s four ranges
   speckle: {variance: {from: 0.01, to: 0.2, steps: 5}}
   rician: {variance: {from: 0.02, to: 0.4, steps: 5}}
 methods:
-  - {name: otsu, filter: [none, auto, gaussian, median, impulse]}   # tv and nlm take 30 times as long as auto
+  - {name: otsu, filter: [none, auto, gaussian, median, impulse, tv, nlm]}
   - {name: otsu, label: otsu with a vote, majority: 5}
   - kmeans
   - fcm

@@ -12,7 +12,8 @@ from segsweep.core.masks import dice
 from segsweep.core.methods import Method
 from segsweep.core.metrics import Joint, achievable_accuracy, agreement, best_match, mean_overlap
 from segsweep.core.objectives import fitness_of
-from segsweep.core.ssim import Reference, canvas
+from segsweep.core.simd import canvas
+from segsweep.core.ssim import Reference
 from segsweep.sweep.spec.grid import Measures
 from segsweep.sweep.store.schema import CARTILAGE, SCORES
 from segsweep.sweep.studies.scenes import Cut, Fitted, Scene

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from segsweep.core.cartilage import Picking
+from segsweep.core.filters import COSTS
 from segsweep.core.images.discovery import Source
 from segsweep.core.images.loading import Image
 from segsweep.core.images.survey import Entry, image_key
@@ -19,7 +20,7 @@ from segsweep.sweep.studies.cells import Block, Variant
 
 def rehearse_everything() -> None:
     extras = [
-        {"name": "otsu", "filter": ["auto", "impulse"]},
+        {"name": "otsu", "filter": [name for name in COSTS if name != "none"]},
         {"name": "ga", "encoding": "centroids", "islands": 2},
         {"name": "pso", "encoding": "fuzzy", "aggregate": True},
     ]
