@@ -135,7 +135,7 @@ if __name__ == "__main__":
     slices = [
         CasePreparation().load(case).images[0] for case in find_cases(["brain/brats_slices"], Path(data)).sources[:24]
     ]
-    volume = CasePreparation().load(find_cases(["brain/brats_3d"], Path(data)).sources[3]).images[0]
+    volume = CasePreparation(dimensions=3).load(find_cases(["brain/brats_3d"], Path(data)).sources[3]).images[0]
     bench.show(
         "Brain scans, one core",
         ["Step", "Peer", "Our seconds", "Its seconds", "Ratio"],

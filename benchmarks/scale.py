@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from benchmarks import bench
@@ -16,22 +17,26 @@ from segsweep.sweep import Results, run
 from segsweep.sweep.studies import robustness
 
 METHODS = ["otsu", "kmeans", "pso", "ga", "abc"]
+_ROUNDS = 5  # other load on the machine shifts a single one by a tenth
 
 
 def workers(scratch: Path) -> None:
     spec = {
-        "images": bench.saved(bench.knees(100), scratch / "scans"),
+        "images": bench.saved(bench.knees(60), scratch / "scans"),
         "regions": REGIONS,
         "noise": NOISE,
         "methods": METHODS,
     }
-    rates: dict[int, float] = {1: 0, 2: 0}
-    for turn in range(2):  # in turns, and the better of two, because other load shifts a single run
-        for cpus in rates:
-            rate = bench.sweep(spec, scratch / f"workers-{cpus}-{turn}", "--cpus", str(cpus))[0].status.rate
-            rates[cpus] = max(rates[cpus], rate)
-    rows = ([cpus, rate, rate / rates[1]] for cpus, rate in rates.items())
-    bench.show("Workers: five methods on 400x400", ["Workers", "Cells/s", "Speed-up"], rows)
+    rates = [
+        [bench.sweep(spec, scratch / f"workers-{cpus}-{turn}", "--cpus", str(cpus))[0].status.rate for cpus in (1, 2)]
+        for turn in range(_ROUNDS)
+    ]
+    gains = [two / one for one, two in rates]
+    bench.show(
+        f"Two workers against one: five methods on 400x400, medians of {_ROUNDS} rounds in turns",
+        ["One worker's cells/s", "Two workers'", "Speed-up", "Lowest", "Highest"],
+        [[*np.median(rates, axis=0), np.median(gains), min(gains), max(gains)]],
+    )
 
 
 def memory(scratch: Path, scans: str, repeats: int) -> list[object]:

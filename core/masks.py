@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from segsweep.core.arrays import Array, Doubles
+from segsweep.core.arrays import Array, Doubles, Integers
 from segsweep.core.kernel import inline, kernel
 
 MASK_METRICS = ("dice", "precision", "sensitivity", "specificity", "accuracy", "hd95")
+_FAR = 2**30
 
 
 def box_of(mask: Array) -> tuple[slice, ...]:
@@ -35,23 +36,18 @@ def boundary(mask: Array) -> Array:
 
 
 class Surface:
-    """A mask's boundary, ready for distances to it."""
+    """A mask's boundary, ready for distances to others of its shape. `diagonal` is the image's, if it was cropped."""
 
-    def __init__(self, mask: Array, spacing: Sequence[float]) -> None:
-        self._diagonal = math.hypot(*np.multiply(spacing, mask.shape))
-        flat = (1,) * (3 - mask.ndim)  # a slice is a volume of one plane
-        self._extent, self._steps = (*flat, *mask.shape), np.array([*flat, *spacing], float)
-        box = box_of(mask) if mask.any() else (slice(0, 0),) * mask.ndim
-        edge = boundary(mask[box])
-        places = np.unravel_index(np.flatnonzero(edge), edge.shape)  # several times as fast as `argwhere`
-        self._places = np.zeros((len(places[0]), 3), np.int64)
-        for axis, (along, side) in enumerate(zip(places, box, strict=True), len(flat)):
-            self._places[:, axis] = along + side.start
+    def __init__(self, mask: Array, spacing: Sequence[float], diagonal: float | None = None) -> None:
+        self._diagonal = diagonal or math.hypot(*np.multiply(spacing, mask.shape))
+        # A slice is a volume whose middle axis has one entry.
+        edge = boundary(mask).reshape(len(mask), -1, mask.shape[-1])
+        self._steps = np.array([spacing[0], spacing[-2], spacing[-1]], float)
+        self._places, self._depths = np.flatnonzero(edge), np.empty(edge.shape, np.int32)
+        _sweep(edge.reshape(len(edge), -1), self._depths.reshape(len(edge), -1))
 
-    def _distances(self, places: Array) -> Doubles:
-        depth, rows, _ = self._extent
-        starts = np.searchsorted(self._places[:, 0] * rows + self._places[:, 1], np.arange(depth * rows + 1))
-        _nearest(self._places[:, 2].astype(np.int32), starts, rows, places, self._steps, found := np.empty(len(places)))
+    def _distances(self, places: Integers) -> Doubles:
+        _nearest(self._depths, places, self._steps, found := np.empty(len(places)))
         return found
 
     def hd95(self, other: "Surface") -> float:
@@ -71,44 +67,57 @@ def _percentile_95(values: Doubles) -> float:
     return float(ordered[0] + share * (ordered[1:].min() - ordered[0]) if share else ordered[0])
 
 
+@kernel
+def _sweep(edge: Array, depths: Array) -> None:
+    """How many steps along the first axis the nearest edge is; `_FAR` or more if there is none."""
+    for at in range(edge.shape[1]):
+        depths[0, at] = 0 if edge[0, at] else _FAR
+    for layer in range(1, len(edge)):
+        marks, before, own = edge[layer], depths[layer - 1], depths[layer]
+        for at in range(own.size):
+            further = before[at] + 1
+            own[at] = 0 if marks[at] else further
+    for layer in range(len(edge) - 2, -1, -1):
+        after, own = depths[layer + 1], depths[layer]
+        for at in range(own.size):
+            own[at] = min(own[at], np.int32(after[at] + 1))
+
+
 @inline
-def _nearest_in_plane(columns: Array, starts: Array, row: int, column: int, steps: Doubles, least: float) -> float:
-    """The least squared distance, if below `least`. Rows are searched outwards until none can win."""
-    for begin, stop, way in ((row, starts.size - 1, 1), (row - 1, -1, -1)):
-        for other in range(begin, stop, way):
-            down = ((other - row) * steps[1]) ** 2
-            if down >= least:
-                break
-            across = 2**30
-            for target in range(starts[np.uint64(other)], starts[np.uint64(other + 1)]):
-                across = min(across, abs(columns[np.uint64(target)] - column))
-            least = min(least, down + (across * steps[2]) ** 2)
+def _along_line(line: Array, column: int, steps: Doubles, least: float) -> float:
+    """The least squared distance by way of this line, if below `least`."""
+    for away in range(max(column + 1, line.size - column)):
+        across = (away * steps[2]) ** 2
+        if across >= least:
+            break
+        depth = min(line[np.uint64(max(column - away, 0))], line[np.uint64(min(column + away, line.size - 1))])
+        least = min(least, across + (depth * steps[0]) ** 2)
     return least
 
 
 @kernel
-def _nearest(columns: Array, starts: Array, rows: int, places: Array, steps: Doubles, found: Doubles) -> None:
-    """`columns[starts[r]:starts[r + 1]]` are the targets in row r, with rows counted through all planes."""
-    least = math.inf
-    for at in range(len(places)):
-        plane, row, column = places[at, 0], places[at, 1], places[at, 2]
-        if at:  # no farther than by way of the place before
-            moved = 0.0
-            for axis in range(3):
-                moved += ((places[at, axis] - places[at - 1, axis]) * steps[axis]) ** 2
-            least = 1.001 * (found[at - 1] + math.sqrt(moved)) ** 2
-        for begin, stop, way in ((plane, (starts.size - 1) // rows, 1), (plane - 1, -1, -1)):
-            for other in range(begin, stop, way):
-                above, own = ((other - plane) * steps[0]) ** 2, starts[other * rows : (other + 1) * rows + 1]
-                if above >= least:
-                    break
-                if own[0] < own[-1]:
-                    least = min(least, above + _nearest_in_plane(columns, own, row, column, steps, least - above))
+def _nearest(depths: Array, places: Integers, steps: Doubles, found: Doubles) -> None:
+    """The other two axes are searched outwards from each place, until nothing nearer can come."""
+    _, rows, columns = depths.shape
+    for at in range(places.size):
+        line, column = divmod(np.uint64(places[at]), np.uint64(columns))
+        layer, row = divmod(line, np.uint64(rows))
+        least = math.inf
+        for away in range(rows):
+            down = (away * steps[1]) ** 2
+            if down >= least:
+                break
+            for other in range(np.int64(row) - away, np.int64(row) + away + 1, max(1, 2 * away)):
+                if 0 <= other < rows:
+                    least = down + _along_line(depths[layer, other], np.int64(column), steps, least - down)
         found[at] = math.sqrt(least)
 
 
 def hd95(found: Array, truth: Array, spacing: Sequence[float]) -> float:
-    return Surface(found, spacing).hd95(Surface(truth, spacing))
+    if not (either := np.logical_or(found, truth)).any():
+        return 0.0
+    box, diagonal = box_of(either), math.hypot(*np.multiply(spacing, truth.shape))
+    return Surface(found[box], spacing, diagonal).hd95(Surface(truth[box], spacing, diagonal))
 
 
 def dice(found: Array, truth: Array) -> float:
