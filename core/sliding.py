@@ -1,12 +1,13 @@
 """Windows that slide along one axis at a time: the Gaussian, box sums and Gabor waves."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from segsweep.core.arrays import Array, Floats
-from segsweep.core.kernel import kernel
-from segsweep.core.simd import WIDTH, canvas, fma, load, store
+from segsweep.core.kernel import inline, kernel
+from segsweep.core.simd import WIDTH, Lanes, canvas, convert, fma, lane_numbers, load, store
 
 
 def bell(sigma: float) -> Array:
@@ -20,39 +21,80 @@ def on_canvas(values: Array) -> Floats:
     return copy
 
 
-def correlated(values: Floats, taps: Array, axis: int) -> tuple[Floats, Floats]:
+def extended(values: Array, reach: int, axis: int) -> Floats:
+    """On a `canvas`, with `reach` zeros at both ends of one axis."""
+    wider = canvas(tuple(size + 2 * reach * (at == axis) for at, size in enumerate(values.shape)), np.float32)
+    wider.swapaxes(0, axis)[reach:-reach] = values.swapaxes(0, axis)
+    return wider
+
+
+def complex_response(values: Floats, taps: Array, axis: int) -> tuple[Floats, Floats]:
     """The real and imaginary response of values on a `canvas`, where the whole window fits.
 
     `taps` go from the centre outwards, and the other side has their conjugates.
     """
-    shape = list(values.shape)
-    shape[axis] -= 2 * (len(taps) - 1)
-    real, imaginary = (canvas(tuple(shape), np.float32, np.empty) for _ in range(2))
-    runs, parts = math.prod(shape[:axis]), np.array([taps.real, taps.imag], np.float32)
-    _correlate(
-        values.reshape(runs, -1), math.prod(shape[axis + 1 :]), parts, *(x.reshape(runs, -1) for x in (real, imaginary))
-    )
+    real, imaginary = _room(values, taps, axis), _room(values, taps, axis)
+    _correlate(values.ravel(), None, *_layout(values, taps, axis), real.ravel(), imaginary.ravel())
     return real, imaginary
+
+
+def real_response(real: Floats, imaginary: Floats, taps: Array, axis: int) -> Floats:
+    """As the first of `complex_response`, for complex values."""
+    result = _room(real, taps, axis)
+    _correlate(real.ravel(), imaginary.ravel(), *_layout(real, taps, axis), result.ravel(), None)
+    return result
 
 
 def smoothed(values: Array, taps: Array, border: str) -> Floats:
     """By the same symmetric taps down and across each plane. `border` is a mode of `np.pad`."""
     rim = [(0, 0)] * (values.ndim - 2) + [(len(taps) - 1,) * 2] * 2
-    down, _ = correlated(on_canvas(np.pad(values, rim, border)), taps, values.ndim - 2)  # type: ignore[call-overload]
-    return correlated(down, taps, values.ndim - 1)[0]
+    down, _ = complex_response(on_canvas(np.pad(values, rim, border)), taps, values.ndim - 2)  # type: ignore[call-overload]
+    return complex_response(down, taps, values.ndim - 1)[0]
+
+
+def _room(values: Floats, taps: Array, axis: int) -> Floats:
+    shape = list(values.shape)
+    shape[axis] -= 2 * (len(taps) - 1)
+    return canvas(tuple(shape), np.float32, np.empty)
+
+
+def _layout(values: Floats, taps: Array, axis: int) -> tuple[int, int, Array]:
+    """How many contiguous runs the values make, and the stride of the axis within each."""
+    return math.prod(values.shape[:axis]), math.prod(values.shape[axis + 1 :]), taps.astype(np.complex64)
+
+
+@inline
+def _tapped(sums: Any, source: Floats, partner: Floats | None, at: int, away: int, tap: complex) -> tuple[Lanes, Lanes]:
+    ahead, behind = load(source, at + away), load(source, at - away)
+    change = ahead - behind if partner is None else load(partner, at + away) - load(partner, at - away)
+    return fma(ahead + behind, tap.real, sums[0]), fma(change, tap.imag, sums[1])
+
+
+@inline
+def _deliver(sums: Any, at: int, real: Floats, imaginary: Floats | None) -> None:
+    if imaginary is None:
+        store(real, at, sums[0] - sums[1])
+    else:
+        store(real, at, sums[0])
+        store(imaginary, at, sums[1])
 
 
 @kernel
-def _correlate(source: Floats, stride: int, taps: Floats, real: Floats, imaginary: Floats) -> None:
-    # A run's last vector spills into the next run, which then overwrites it.
-    reach, length = taps.shape[1] - 1, real.shape[1]
-    for run in range(len(source)):
-        for at in range(0, length, WIDTH):
-            centre = run * source.shape[1] + at + reach * stride
-            even = load(source, centre) * taps[0, 0]
-            odd = even * 0
+def _correlate(
+    source: Floats, partner: Floats | None, runs: int, stride: int, taps: Array, real: Floats, imaginary: Floats | None
+) -> None:
+    # Two vectors at a time share each tap. A run's last ones spill into the next run, which then overwrites them.
+    reach, length = taps.size - 1, real.size // runs
+    zero = convert(lane_numbers() * 0, np.float32)
+    for run in range(runs):
+        for at in range(run * length, (run + 1) * length, 2 * WIDTH):
+            centre = at + (2 * run + 1) * reach * stride
+            first, second = (
+                (load(source, centre) * taps[0].real, zero),
+                (load(source, centre + WIDTH) * taps[0].real, zero),
+            )
             for step in range(1, reach + 1):
-                ahead, behind = load(source, centre + step * stride), load(source, centre - step * stride)
-                even, odd = fma(ahead + behind, taps[0, step], even), fma(ahead - behind, taps[1, step], odd)
-            store(real, run * length + at, even)
-            store(imaginary, run * length + at, odd)
+                first = _tapped(first, source, partner, centre, step * stride, taps[np.uint64(step)])
+                second = _tapped(second, source, partner, centre + WIDTH, step * stride, taps[np.uint64(step)])
+            _deliver(first, at, real, imaginary)
+            _deliver(second, at + WIDTH, real, imaginary)

@@ -4,7 +4,7 @@ A filter is a row: sigma, then its frequency along each axis. In a bank, the mod
 over the axes, and so are the two Gaussians of its spectrum, so none is ever built whole.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,8 +13,7 @@ from scipy import fft
 
 from segsweep.core.arrays import Array, Doubles, Floats, Integers
 from segsweep.core.brain.cases import MODALITIES
-from segsweep.core.simd import canvas
-from segsweep.core.sliding import bell, correlated
+from segsweep.core.sliding import bell, complex_response, extended, real_response
 
 POOL, GROUPS = 1000, 75
 _MARGIN = 12  # three of the widest sigma, so that nothing wraps around
@@ -100,22 +99,20 @@ def bank_of(chosen: Integers, dimensions: int) -> Doubles:
     return np.column_stack([pool(dimensions)[chosen[:, 0]], chosen[:, 1]])
 
 
-def name_of(row: Doubles) -> str:
+def name_of(row: Sequence[float]) -> str:
     return f"{MODALITIES[int(row[-1])]} gabor sigma {row[0]:.2f} at {' '.join(f'{value:.3f}' for value in row[1:-1])}"
 
 
 def responses(scans: Floats, bank: Doubles) -> Iterator[tuple[str, Array]]:
     """The real part of one complex wave after another, an axis each. All is 0 outside the scan."""
-    for row in bank:
+    for row in bank.tolist():
         envelope, scan = bell(row[0]), scans[int(row[-1])]
-        reach = len(envelope) - 1
-        real = canvas(tuple(size + 2 * reach for size in scan.shape), np.float32)
-        real[(slice(reach, -reach),) * scan.ndim] = scan
-        waves = envelope * np.exp(2j * np.pi * row[1:-1, None] * np.arange(reach + 1))
-        real, imaginary = correlated(real, waves[-1], scan.ndim - 1)
-        for axis in reversed(range(scan.ndim - 1)):
-            (real, crossed), (imaginary, lost) = (correlated(part, waves[axis], axis) for part in (real, imaginary))
-            real -= lost
-            if axis:
-                imaginary += crossed
-        yield name_of(row), real
+        reach, last = len(envelope) - 1, scan.ndim - 1
+        waves = envelope * np.exp(2j * np.pi * np.outer(row[1:-1], np.arange(reach + 1)))
+        # The last axis first: its loads are unaligned, and there is only a real part to load yet.
+        parts = complex_response(extended(scan, reach, last), waves[last], last)
+        if last == 2:
+            real, imaginary = (extended(part, reach, 1) for part in parts)
+            parts = real_response(real, imaginary, waves[1], 1), real_response(imaginary, real, waves[1].conj(), 1)
+        real, imaginary = (extended(part, reach, 0) for part in parts)
+        yield name_of(row), real_response(real, imaginary, waves[0], 0)
