@@ -12,7 +12,7 @@ from segsweep.core.locations import stamp
 from segsweep.sweep.store.folder import Folder
 
 _FILE = "plan/survey.json"
-_READERS_VERSION = 1  # raise it when a file's pixels may come out differently
+_READERS_VERSION = 2  # raise it when a file's pixels may come out differently
 
 
 def to_json(catalogue: Catalogue, listing: Listing) -> dict[str, Any]:

@@ -13,11 +13,11 @@ import numpy as np
 
 from segsweep.core.arrays import Array, Floats, frozen
 from segsweep.core.errors import InputError
-from segsweep.core.images.discovery import Listing, Source, find_scans, subject_of
-from segsweep.core.images.formats import Scan, read_grid, read_scan
+from segsweep.core.images.discovery import Listing, Source, find_scans, subject_of, typed_path
+from segsweep.core.images.formats import read_grid, read_scan
 from segsweep.core.images.loading import Image, Loaded, Preparation
 from segsweep.core.images.manifests import is_manifest, read_rows
-from segsweep.core.locations import locate
+from segsweep.core.images.scan import Scan
 
 MODALITIES = ("flair", "t1ce", "t1", "t2")
 _SPELLINGS = {
@@ -42,7 +42,7 @@ def find_cases(entries: Sequence[str], base: Path, subject: str | None = None, l
     sources: dict[str, Source] = {}
     passed_over = 0
     for entry in entries:
-        if is_manifest(path := locate(entry, base)):
+        if is_manifest(path := typed_path(entry, base)):
             found = list(_listed(path))
         else:
             files = find_scans([entry], base, setting="cases")
@@ -96,7 +96,7 @@ def _grouped(files: list[Source]) -> Iterator[Source]:
 def _listed(manifest: Path) -> Iterator[Source]:
     columns = {**_SPELLINGS, "case": ("case", "name", "id"), "subject": ("subject", "patient")}
     for _, cells in read_rows(manifest, columns, "cases"):
-        roles = {role: locate(cells[role], manifest.parent) for role in _SPELLINGS if cells.get(role)}
+        roles = {role: typed_path(cells[role], manifest.parent) for role in _SPELLINGS if cells.get(role)}
         name = cells.get("case") or (roles["flair"].parent.name if "flair" in roles else "a row")
         yield _case(name, roles, cells.get("subject") or None)
 

@@ -3,19 +3,19 @@
 import os
 import re
 import unicodedata
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from segsweep.core.errors import InputError
-from segsweep.core.images.formats import FORMATS, SUFFIXES, VOXEL_SUFFIXES, format_of
+from segsweep.core.images.formats import FORMATS, SUFFIXES, format_of, header_of, voxel_files
 from segsweep.core.images.manifests import is_manifest, read_rows
+from segsweep.core.images.pairing import like_a_mask, pair, stray_masks
 from segsweep.core.locations import in_bucket, locate
 
-_MASK_ENDING = re.compile(r"[_.-](mask|seg|segm|label|labels|gt|truth)$")
+_INDEX = "DICOMDIR"
 _COLUMNS = {
-    "image": ("image", "images", "path", "file"),
+    "image": ("image", "images", "path", "file", "filename"),
     "subject": ("subject", "patient"),
     "mask": ("mask", "masks"),
     "label": ("label", "class", "diagnosis"),
@@ -33,9 +33,7 @@ class Source(NamedTuple):
     @property
     def files(self) -> tuple[Path | None, ...]:
         named = self.path, self.mask, *self.channels
-        return *named, *(
-            path.with_suffix(suffix) for path in named if path for suffix in VOXEL_SUFFIXES.get(path.suffix.lower(), ())
-        )
+        return *named, *(voxels for path in named if path for voxels in voxel_files(path))
 
 
 class Listing(NamedTuple):
@@ -47,7 +45,7 @@ def find_scans(
     entries: Sequence[str], base: Path, subject: str | None = None, masks: Sequence[str] = (), setting: str = "images"
 ) -> Listing:
     """The scans that `entries` name, relative to `base`, each with its subject and mask where those are given."""
-    listing = _gather(entries, base, setting)
+    listing = _gather(entries, base, setting, drop_masks=setting == "images" and not masks)
     sources = listing.sources
     if masks:
         sources = _match_masks(sources, _gather(masks, base, "masks").sources)
@@ -58,32 +56,32 @@ def find_scans(
     return Listing(sources, listing.passed_over)
 
 
-def _gather(entries: Sequence[str], base: Path, setting: str) -> Listing:
+def _gather(entries: Sequence[str], base: Path, setting: str, drop_masks: bool = False) -> Listing:
     found: dict[Path, Source] = {}
     names: set[str] = set()
     passed_over = 0
-    for entry in entries:
-        listing = _list_entry(entry, base, setting)
+    for entry in dict.fromkeys(entries):
+        path = typed_path(entry, base)
+        if in_bucket(path):
+            path.fs.invalidate_cache()  # type: ignore[attr-defined]
+        listing = _read_manifest(path, setting) if is_manifest(path) else _list_entry(entry, path, setting, drop_masks)
         passed_over += listing.passed_over
         for source in listing.sources:
             if source.path not in found:
-                name, depth = source.name, source.name.count("/") + 1
+                name, depth, parts = source.name, source.name.count("/") + 1, source.path.parts
                 while name in names:  # two entries with one folder name: show more of the later path
                     depth += 1
-                    name = _text("/".join(source.path.parts[-depth:]))
+                    name = _text("/".join(parts[-depth:])) if depth < len(parts) else f"{source.name} ({depth})"
                 names.add(name)
                 found[source.path] = source._replace(name=name)
     return Listing(list(found.values()), passed_over)
 
 
-def _list_entry(entry: str, base: Path, setting: str) -> Listing:
-    path = _absolute(base, entry)
-    if in_bucket(path):
-        path.fs.invalidate_cache()  # type: ignore[attr-defined]
-    if is_manifest(path):
-        return Listing(_read_manifest(path), 0)
+def _list_entry(entry: str, path: Path, setting: str, drop_masks: bool) -> Listing:
     if path.is_file():
-        return Listing([_source(path, path.parent)], 0)
+        if path.name.upper() != _INDEX:
+            return Listing([_source(header_of(path), path.parent)], 0)
+        path = path.parent
     root, matches = path, [path]
     if not path.is_dir():
         root = next((parent for parent in path.parents if parent.is_dir()), path)
@@ -91,15 +89,26 @@ def _list_entry(entry: str, base: Path, setting: str) -> Listing:
         matches = [match for match in root.glob(pattern) if "/." not in f"/{_below(match, root)}"] if pattern else []
         if not matches:
             raise InputError(f"nothing matches '{entry}' (looked for {path}). Check the path.", setting)
-    files = sorted({file for match in matches for file in _walk(match, set())}, key=_natural)
+    seen: set[Path] = set()
+    try:
+        files = sorted({header_of(file) for match in matches for file in _walk(match, seen)}, key=_natural)
+    except PermissionError as error:
+        raise InputError(f"cannot list {error.filename}. Check who may read it, or move it.", setting) from None
     scans = [_source(file, root) for file in files if _is_scan(file)]
     if not scans:
         raise InputError(f"'{entry}' holds no scan. Check the path; the formats are {FORMATS}.", setting)
+    strays = stray_masks([scan.name for scan in scans]) if drop_masks else set()
+    scans = [scan for scan in scans if scan.name not in strays]
     return Listing(scans, len(files) - len(scans))
 
 
-def _absolute(base: Path, entry: str) -> Path:
-    return locate(entry.replace("\\", "/"), base)
+def typed_path(entry: str, base: Path) -> Path:
+    """A path as it was typed, on any system: Windows has its own slashes, and macOS its own spelling of accents."""
+    path = locate(entry := entry.replace("\\", "/"), base)
+    if entry.isascii():
+        return path
+    spellings = path, *(locate(unicodedata.normalize(form, entry), base) for form in ("NFC", "NFD"))
+    return next((spelling for spelling in spellings if spelling.exists()), path)
 
 
 def _text(name: str) -> str:
@@ -131,11 +140,11 @@ def _natural(path: Path) -> list[str]:
 
 def _is_scan(path: Path) -> bool:
     """A file that is named like a scan counts as one, so that a damaged one is reported."""
-    if path.name.startswith("."):
+    if path.name.startswith(".") or path.name.upper() == _INDEX:
         return False
     try:
         return path.name.lower().endswith(SUFFIXES) or (path.is_file() and format_of(path) is not None)
-    except (OSError, EOFError, zlib.error):
+    except InputError:
         return True
 
 
@@ -146,49 +155,47 @@ def subject_of(source: Source, pattern: str) -> str:
     return match.group(min(1, match.re.groups))
 
 
-def _stem(source: Source) -> list[str]:
-    name = source.name.lower()
-    return name.removesuffix(next((suffix for suffix in (*SUFFIXES, ".hdr") if name.endswith(suffix)), "")).split("/")[
-        1:
-    ]
-
-
 def _match_masks(sources: list[Source], masks: list[Source]) -> list[Source]:
-    """By the path inside each folder, else by file name. A mask's name may end in _mask, _seg and the like."""
-    images = {source.path for source in sources}
-    if images <= {mask.path for mask in masks}:  # masks beside their images
-        masks = [mask for mask in masks if _MASK_ENDING.search(_stem(mask)[-1])]
-    by_name: dict[str, list[Source]] = {}
-    for mask in masks:
-        for name in {_stem(mask)[-1], _MASK_ENDING.sub("", _stem(mask)[-1])}:
-            by_name.setdefault(name, []).append(mask)
+    if {source.path for source in sources} <= {mask.path for mask in masks}:  # masks among their images
+        masks = [mask for mask in masks if like_a_mask(mask.name)]
     mask_paths = {mask.path for mask in masks}
-    matched, owners = [], dict[Path, str]()
-    for source in (source for source in sources if source.path not in mask_paths):
-        *folders, name = _stem(source)
-        named = by_name.get(name, [])
-        options = [mask for mask in named if _stem(mask)[:-1] == folders] or [
-            m for m in named if not folders or len(_stem(m)) == 1
-        ]
-        if len(options) > 1 or (options and owners.setdefault(options[0].path, source.name) != source.name):
-            raise InputError(f"the mask of {source.name} is ambiguous. List masks in a CSV manifest.", "masks")
-        matched.append(source._replace(mask=options[0].path) if options and not source.mask else source)
+    images = [source for source in sources if source.path not in mask_paths]
+    places = pair([image.name for image in images], [mask.name for mask in masks])
+    matched = [
+        image if place is None or image.mask else image._replace(mask=masks[place].path)
+        for image, place in zip(images, places, strict=True)
+    ]
     if not any(source.mask for source in matched):
         raise InputError("no mask is named like an image. Name each as its image, or add _mask.", "masks")
     return matched
 
 
-def _read_manifest(path: Path) -> list[Source]:
-    sources = []
-    for line, cells in read_rows(path, _COLUMNS, "images"):
-        if not cells["image"] or cells.get("subject") == "":
-            raise InputError(f"{path.name}, line {line}: the image or subject is empty. Fill it in.", "images")
-        image = _absolute(path.parent, cells["image"])
-        if not image.exists():
-            raise InputError(f"{path.name}, line {line}: there is no {image}. Check the path.", "images")
-        name = _text(_below(image, path.parent)) if image.is_relative_to(path.parent) else None
-        mask = _absolute(path.parent, cells["mask"]) if cells.get("mask") else None
-        for source in _list_entry(str(image), path.parent, "images").sources:
-            own = name if name and image.is_file() and "/" in name else source.name
-            sources.append(Source(source.path, own, cells.get("subject"), mask, (), cells.get("label")))
-    return sources
+def _read_manifest(path: Path, setting: str) -> Listing:
+    found: dict[Path, tuple[int, Source]] = {}
+    spellings: dict[tuple[str, str], str] = {}
+    for line, cells in read_rows(path, _COLUMNS, setting):
+        for key in {"subject", "label"} & set(cells):  # Benign and benign are one class
+            cells[key] = spellings.setdefault((key, cells[key].lower()), cells[key])
+        try:
+            for source in _listed(cells, path.parent):
+                first, earlier = found.setdefault(source.path, (line, source))
+                if earlier._replace(name=source.name) != source:
+                    raise InputError(f"{source.name} is also on line {first}, with other values. Keep one.")
+        except InputError as error:
+            raise InputError(f"{path.name}, line {line}: {error}", setting) from None
+    return Listing([source for _, source in found.values()], 0)
+
+
+def _listed(cells: dict[str, str], folder: Path) -> Iterator[Source]:
+    if not cells["image"] or cells.get("subject") == "":
+        raise InputError("the image or subject is empty. Fill it in.")
+    image, mask = typed_path(cells["image"], folder), typed_path(cells["mask"], folder) if cells.get("mask") else None
+    for file in filter(None, (image, mask)):
+        if not file.exists():
+            raise InputError(f"there is no {file}. Check the path.")
+    if is_manifest(image):
+        raise InputError(f"{image.name} is another table. List the tables in the spec.")
+    name = _text(_below(image, folder)) if image.parts[: len(folder.parts)] == folder.parts else ""
+    for source in _list_entry(cells["image"], image, "images", drop_masks=True).sources:
+        own = name if "/" in name and source.path == image else source.name
+        yield Source(source.path, own, cells.get("subject"), mask and header_of(mask), (), cells.get("label"))

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from segsweep.core.arrays import Pixels, frozen
+from segsweep.core.arrays import Array, Pixels, frozen
 from segsweep.core.errors import InputError
 from segsweep.core.images.discovery import Source, find_scans
-from segsweep.core.images.formats import Membership, read_membership, read_scan
+from segsweep.core.images.formats import read_membership, read_scan
+from segsweep.core.images.scan import Membership, Scan, passes
 from segsweep.core.images.window import Window, checked_window
 
 
@@ -57,11 +58,7 @@ def load_source(source: Source, preparation: Preparation) -> Loaded:
     scan = read_scan(source.path)
     if scan is None:
         return Loaded({})
-    truth = read_scan(source.mask) if source.mask else None
-    truth = truth and replace(truth, values=truth.as_in(scan))
-    if source.mask and (truth is None or truth.values.shape != scan.values.shape):
-        found = "no image" if truth is None else truth.values.shape
-        raise InputError(f"the mask {source.mask.name} is {found}, but its image is {scan.values.shape}. Resample it.")
+    truth = _read_mask(source.mask, scan) if source.mask else None
     count, *shape = scan.values.shape
     size, spacing = preparation.resize or tuple(shape), scan.spacing
     if spacing:
@@ -74,13 +71,25 @@ def load_source(source: Source, preparation: Preparation) -> Loaded:
                 name=f"{source.name}#{index}" if count > 1 else source.name,
                 subject=source.subject or source.name,
                 spacing=spacing,
-                mask=_mask(truth.values[index], size) if truth else None,
+                mask=None if truth is None else _mask(truth[index], size),
             )
     return Loaded(images, scan.membership, count > 1)
 
 
-def _mask(values: Pixels, size: tuple[int, ...]) -> Pixels:
-    return frozen((_resized((values > 0) * np.uint8(255), size) > 127).view(np.uint8))
+def _read_mask(path: Path, scan: Scan) -> Array:
+    """True inside, on the scan's grid."""
+    mask = read_scan(path)
+    if mask is None or (values := mask.as_in(scan)).shape != scan.values.shape:
+        found = "no image" if mask is None else values.shape
+        raise InputError(f"the mask {path.name} is {found}, but its image is {scan.values.shape}. Resample it.")
+    inside: Array = values > (values.max() // 2 if mask.lossy else 0)  # JPEG rings around every edge
+    if inside.all() and values.min() < values.max():
+        raise InputError(f"the mask {path.name} has no background. Save it with 0, or black, outside.")
+    return inside
+
+
+def _mask(inside: Array, size: tuple[int, ...]) -> Pixels:
+    return frozen((_resized(inside * np.uint8(255), size) > 127).view(np.uint8))
 
 
 def _resized(pixels: Pixels, size: tuple[int, ...]) -> Pixels:
@@ -91,12 +100,26 @@ def _resized(pixels: Pixels, size: tuple[int, ...]) -> Pixels:
     return frozen(pixels)
 
 
+def memberships_of(sources: Sequence[Source]) -> dict[Source, Membership]:
+    """Of those that are DICOM scans, from their headers."""
+    memberships = {}
+    for source in sources:
+        with suppress(InputError):  # reported when it is loaded
+            if membership := read_membership(source.path):
+                memberships[source] = membership
+    return memberships
+
+
 def series_of(memberships: Mapping[Source, Membership]) -> list[list[Source]]:
-    """DICOM files by series, each in order of position."""
+    """DICOM files by series, echo and time, each in order of position."""
     series = defaultdict(list)
-    for source, membership in memberships.items():
+    for source, membership in sorted(memberships.items(), key=lambda item: item[1].instance):
         series[membership.patient, membership.series].append(source)
-    return [sorted(files, key=lambda source: memberships[source].position) for files in series.values()]
+    return [
+        [files[index] for index in one]
+        for files in series.values()
+        for one in passes([memberships[file].position for file in files])
+    ]
 
 
 def arrange(
@@ -145,12 +168,7 @@ def load_images(
 
 
 def _each_image(sources: list[Source], preparation: Preparation) -> Iterator[Image]:
-    memberships = {}
-    for source in sources:
-        with suppress(InputError):  # reported below
-            if membership := read_membership(source.path):
-                memberships[source] = membership
-    for source, subject, number in arrange(sources, memberships):
+    for source, subject, number in arrange(sources, memberships_of(sources)):
         try:
             loaded = load_source(source, preparation)
         except InputError as error:

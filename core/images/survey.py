@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 from segsweep.core.errors import InputError
 from segsweep.core.images.discovery import Listing, Source
-from segsweep.core.images.formats import Membership
 from segsweep.core.images.loading import Image, Loaded, Preparation, arrange, is_picked
+from segsweep.core.images.scan import Membership
 from segsweep.core.keys import content_key, key_of
 
 Slice: TypeAlias = tuple[Source, int]
@@ -73,7 +73,7 @@ def examine(source: Source, load: Callable[[Source], Loaded]) -> Findings:
             content = content_key(image.pixels)
             entries.append(Entry(image.name, "", source, number, content, image_key(image, content), image.pixels.size))
     if not loaded.images:
-        reason = "`slices` picks none of its slices" if loaded.is_volume else "this DICOM file holds no image"
+        reason = "`slices` picks none of its slices" if loaded.is_volume else "this DICOM file holds no scan"
         failures.append(Failure("skipped", source.name, reason))
     return Findings(entries, failures, loaded.membership, loaded.is_volume)
 

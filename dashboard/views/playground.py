@@ -14,7 +14,7 @@ from segsweep.core import add_noise, compare, segment
 from segsweep.core.arrays import Pixels
 from segsweep.core.cartilage import Picking, Shape
 from segsweep.core.filters import COSTS
-from segsweep.core.images.formats import Scan
+from segsweep.core.images.scan import Scan
 from segsweep.core.images.volumes import load_volume, write_labels
 from segsweep.core.locations import from_uri, stamp
 from segsweep.core.method_names import method_classes
