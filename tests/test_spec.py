@@ -34,6 +34,8 @@ def study(text, scans):
         (START + "regions: 65", "less than or equal to 64"),
         (START + "seed: 1\nseed: 2", "line 4: 'seed' is also set on line 3"),
         (START + "regions: [4", "not valid YAML"),
+        (START + "noise:\n\tspeckle: {}", "line 4: .*Indent with spaces"),
+        ("methods: otsu\nimages: café".encode("cp1252"), "line 2: this is not UTF-8"),
         (START + "statistics: {baselines: otso}", "Did you mean 'otsu'"),
         (START + "statistics: {metrics: dicee}", "Did you mean 'dice'"),
         (START + "subject: '('", "line 3: subject is not a regular expression"),
@@ -47,7 +49,7 @@ def study(text, scans):
         ),
         ("#" * 2**21, "limit of 1 MiB"),
     ],
-    ids=lambda value: value[-30:],
+    ids=lambda value: str(value)[-30:],
 )
 def test_a_bad_spec_gets_its_line_and_a_remedy(text, message, scans):
     with pytest.raises(InputError, match=message):
@@ -62,6 +64,20 @@ def test_a_spec_as_editors_save_it_equals_the_clean_one(scans):
     saved = study(text.encode(), scans)
     assert saved.resolved() == clean.resolved()
     assert [c.key for c in saved.spec.conditions] == [c.key for c in clean.spec.conditions]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        (START + "statistics: {baselines: otsu}").encode("utf-16"),
+        (START + "statistics: {baselines: otsu}  # café").encode("cp1252"),
+        (START + "statistics:\t{baselines: OTSU}\t# tabs\n\t\n\t# more\n").replace("\n", "\r"),
+        START + "statistics:\n\xa0\xa0baselines:\xa0otsu",
+    ],
+    ids=["UTF-16", "Latin-1 comment", "tabs", "pasted from a web page"],
+)
+def test_encodings_and_white_space_change_nothing(scans, saved):
+    assert study(saved, scans).resolved() == study(START + "statistics: {baselines: otsu}", scans).resolved()
 
 
 def test_lists_are_axes_and_variants_are_named_by_what_differs(scans):

@@ -1,7 +1,6 @@
 """The noise and method axes of a sweep, expanded from a spec."""
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -51,10 +50,16 @@ def clean_condition(seed: int, repeat: int) -> Condition:
 
 
 def combinations(settings: Mapping[str, Any], limit: int) -> Iterator[dict[str, Any]]:
-    axes = {name: axis(name, value) for name, value in settings.items()}
-    if (count := math.prod(map(len, axes.values()))) > limit:
+    """`limit` is how many there is still room for."""
+    axes, count = {}, 1
+    for name, value in settings.items():
+        axes[name] = axis(name, value)
+        if (count := count * len(axes[name])) > limit:
+            break
+    if count > limit:
         raise InputError(
-            f"these lists make {count:,} combinations, past the limit. Shorten them, or use `study: tuning`."
+            f"these lists make {count:,} or more combinations, and the limit leaves room for {limit:,}. "
+            "Shorten them, or use `study: tuning`."
         )
     return (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
 
@@ -71,6 +76,7 @@ def read_conditions(document: Document, seed: int, repeats: int) -> list[Conditi
                 )
     conditions = [clean_condition(seed, repeat) for repeat in range(repeats)]
     curves_of: dict[int, str] = {}
+    room = MAX_CONDITIONS // repeats - 1  # for noise levels
     for name, value in noises.items():
         if name.lower() == "none":
             continue
@@ -79,7 +85,9 @@ def read_conditions(document: Document, seed: int, repeats: int) -> list[Conditi
         curves = []
         for index, entry in enumerate(as_list(value) or [None]):
             with document.at("noise", name, *([index] if isinstance(value, list) else [])):
-                curves += _curves(name.lower(), as_mapping(name, entry), MAX_CONDITIONS // repeats)
+                more = _curves(name.lower(), as_mapping(name, entry), room)
+            curves += more
+            room -= sum(len(models) for _, _, models in more)
         for parameter, fixed, models in curves:
             held = "".join(f", {key} {value}" for key, value in fixed.items())
             series = name.lower() if len(curves) == 1 else f"{name.lower()} by {parameter}{held}"
@@ -89,9 +97,6 @@ def read_conditions(document: Document, seed: int, repeats: int) -> list[Conditi
                 if curves_of.setdefault(key, series) != series:  # a point on two curves is a cell of each
                     key = key_of(key, series)
                 conditions.append(Condition(name.lower(), model, repeat, key, series, parameter, level))
-            if len(conditions) > MAX_CONDITIONS:
-                with document.at("noise"):
-                    raise InputError(f"levels x repeats is past the limit of {MAX_CONDITIONS:,}. Use fewer.")
     return list({condition.key: condition for condition in conditions}.values())
 
 
@@ -123,6 +128,7 @@ def read_arms(document: Document) -> list[Arm]:
             raise InputError("no methods are listed. Add, for example, `methods: [otsu, pso]`.")
     found: list[tuple[Arm, Sequence[str]]] = []
     labels: dict[int, list[str]] = {}
+    room = MAX_ARMS
     for index, entry in enumerate(entries):
         with document.at("methods", index):
             name, label, given = method_entry(entry)
@@ -130,8 +136,8 @@ def read_arms(document: Document) -> list[Arm]:
                 raise InputError(
                     "placements give equal cells. To time both, list the method twice, with two labels.", "placement"
                 )
-            for settings in combinations(given, MAX_ARMS - len(found)):
-                method = make_method(name, settings)
+            for settings in combinations(given, room):
+                method, room = make_method(name, settings), room - 1
                 shown, seen = label or method.name, labels.setdefault(method.key, [])
                 if shown not in seen:
                     # Equal settings under a second label, as when placements are compared, are cells of their own.

@@ -52,6 +52,7 @@ class ClassificationSpec:
             given = axis("training_share", values["training_share"]) if "training_share" in values else []
             shares = [checked("training_share", share, Annotated[float, Gt(0), Lt(1)]) for share in given]
             folds = values.get("folds", 5)
+            folds = LEAVE_ONE_OUT if str(folds).lower() == LEAVE_ONE_OUT else folds
             if not isinstance(folds, int) and folds != LEAVE_ONE_OUT:
                 raise InputError(f"folds cannot be {folds!r}: give a number, or {LEAVE_ONE_OUT}.", "folds")
         listing = read_listing(document, find_samples)
@@ -85,11 +86,13 @@ class ClassificationSpec:
 
 def _read_contenders(document: Document) -> list[Contender]:
     found: dict[str, Contender] = {}
+    room = _MAX_SETTINGS
     for index, entry in enumerate(as_list(document.values.get("classifiers")) or _USUAL):
         with document.at("classifiers", index):
             name, label, given = method_entry(entry)
-            swept = [key for key, value in given.items() if len(axis(key, value)) > 1]
-            for settings in combinations(given, _MAX_SETTINGS - len(found)):
+            each = list(combinations(given, room))
+            swept, room = [key for key, value in given.items() if len(axis(key, value)) > 1], room - len(each)
+            for settings in each:
                 differences = ", ".join(f"{key} {settings[key]}" for key in swept)
                 title = (label or name.lower()) + f" ({differences})" * bool(swept)
                 contender = Contender(

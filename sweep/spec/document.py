@@ -12,6 +12,7 @@ import yaml
 
 from segsweep.core.errors import InputError
 from segsweep.core.settings import annotations, build, checked, reject_others
+from segsweep.core.text import NOT_TEXT, decoded
 
 if TYPE_CHECKING:
     from segsweep.sweep.service.upload import Upload
@@ -28,6 +29,32 @@ _T = TypeVar("_T")
 
 class SpecError(InputError):
     """An `InputError` that names its place in the spec already."""
+
+
+class _TooMany(Exception):
+    pass
+
+
+class _Composer(yaml.SafeLoader):
+    """It stops at the limit, since PyYAML takes many seconds over a megabyte of values."""
+
+    values = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        self.values += index is not None  # a key has none
+        if self.values > MAX_VALUES:
+            raise _TooMany
+        return super().compose_node(parent, index)
+
+
+def _plain_spaces(text: str) -> str:
+    """With spaces for no-break spaces, and for tabs that do not indent: only there is their width in doubt."""
+    lines = []
+    for line in re.split(r"\r\n?|\n", text.replace("\xa0", " ")):
+        rest = line.lstrip(" \t")
+        indent = line.removesuffix(rest) if rest[:1] not in ("", "#") else ""
+        lines.append(indent + rest.replace("\t", " "))
+    return "\n".join(lines)
 
 
 class Document:
@@ -55,14 +82,16 @@ class Document:
         if len(text) > MAX_BYTES:
             raise SpecError(f"{name} is past the limit of 1 MiB. List many images in a CSV manifest.")
         try:
-            root = yaml.compose(text, yaml.SafeLoader)
+            root = yaml.compose(_plain_spaces(text if isinstance(text, str) else decoded(text)), _Composer)
             values = root and document._convert(root, ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = "Use plain spaces (no tabs or no-break spaces), close brackets, and quote text that holds * : or #"
+            hint = "Indent with spaces, put one after a colon, close brackets, and quote text that holds * : or #"
             raise SpecError(f"{name}, line {line}: not valid YAML ({error.problem}). {hint}.") from None
         except yaml.YAMLError:
             raise SpecError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+        except _TooMany:
+            raise SpecError(f"{name} expands to over {MAX_VALUES:,} values. Use ranges or fewer aliases.") from None
         except RecursionError:
             raise SpecError(f"{name} is nested too deeply, or an alias contains itself.") from None
         if not isinstance(values, dict):
@@ -73,8 +102,10 @@ class Document:
     def _convert(self, node: yaml.Node, place: Place) -> Any:
         self._lines.setdefault(place, node.start_mark.line + 1)
         if len(self._lines) > MAX_VALUES:
-            raise SpecError(f"{self.name} expands to more than {MAX_VALUES:,} values. Use ranges or fewer aliases.")
+            raise _TooMany
         if isinstance(node, yaml.ScalarNode):
+            if NOT_TEXT in node.value:
+                raise SpecError(f"{self.name}, line {self._lines[place]}: this is not UTF-8 text. Save it as UTF-8.")
             return node.value if node.style else plain_value(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
@@ -154,7 +185,12 @@ def axis(name: str, value: Any) -> list[Any]:
         if value is not None:
             raise InputError(f"{name} is an empty list. Give it a value, or remove it.", name)
         return [None]
-    return [each for item in values for each in (_range(name, item) if isinstance(item, Mapping) else [item])]
+    found: list[Any] = []
+    for item in values:
+        found += _range(name, item) if isinstance(item, Mapping) else [item]
+        if len(found) > MAX_VALUES:
+            raise InputError(f"{name} is past the limit of {MAX_VALUES:,} values. Use fewer.", name)
+    return found
 
 
 def _range(name: str, value: Mapping[str, Any]) -> list[float]:

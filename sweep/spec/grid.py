@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from annotated_types import Ge, Le
 
 from segsweep.core.brain.cases import CasePreparation, find_cases
-from segsweep.core.errors import InputError, unknown
+from segsweep.core.errors import InputError
 from segsweep.core.images.discovery import Listing, find_scans
 from segsweep.core.images.loading import Preparation
 from segsweep.core.images.window import checked_window
@@ -64,10 +64,8 @@ class GridSpec:
         convergence = document.get("convergence", Literal["sample", "all"], "sample")
         conditions, arms = read_conditions(document, seed, repeats), read_arms(document)
         statistics = document.section("statistics", Statistics)
-        for baseline in statistics.baseline_names:
-            if baseline not in (names := [arm.name for arm in arms]):
-                with document.at("statistics"):
-                    raise unknown("baseline", baseline, names, "baselines")
+        with document.at("statistics"):
+            statistics = statistics.among([arm.name for arm in arms])
         preparation, listing, picking = read_preparation(document), read_listing(document), None
         if "cartilage" in document.values or any(source.mask for source in listing.sources):
             from segsweep.sweep.spec.cartilage import read_picking

@@ -1,6 +1,6 @@
 """The tests that a spec declares, before any result is seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from annotated_types import Gt, Lt
@@ -28,6 +28,16 @@ class Statistics:
         for metric in self.metric_names:
             if metric not in directed:
                 raise unknown("metric", metric, directed, "metrics")
+
+    def among(self, methods: list[str]) -> "Statistics":
+        """With its baselines spelt as these methods are."""
+        spelt = {name.lower(): name for name in methods} | {name: name for name in methods}
+        names = []
+        for baseline in self.baseline_names:
+            if not (name := spelt.get(baseline) or spelt.get(baseline.lower())):
+                raise unknown("baseline", baseline, methods, "baselines")
+            names.append(name)
+        return replace(self, baselines=names[0] if isinstance(self.baselines, str) else tuple(names))
 
     @property
     def baseline_names(self) -> tuple[str, ...]:
