@@ -104,7 +104,7 @@ def open_nrrd(file: IO[bytes], path: Path) -> Any:
 def open_metaimage(file: IO[bytes], path: Path) -> Any:
     fields: dict[str, str] = {}
     for _ in range(_HEADER_LINES):
-        key, _, value = file.readline(4096).decode(errors="replace").partition("=")
+        key, _, value = file.readline().decode(errors="replace").partition("=")
         fields[key.strip()] = value.strip()
         if "ElementDataFile" in fields:
             break
