@@ -5,6 +5,7 @@ modality is divided by its median over the brain, and 0 is background.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,16 +81,16 @@ def _grouped(files: list[Source]) -> Iterator[Source]:
             label = file.path.parent.parent / file.path.parent.name.replace("images", "labels") / file.path.name
             name = re.sub(r"\.nii(\.gz)?$", "", file.path.name, flags=re.IGNORECASE)
             yield Source(file.path, name, None, label if label != file.path and label.exists() else None)
+    in_folder, with_prefix = Counter(folder for folder, _ in cases), Counter(prefix for _, prefix in cases)
+    lone_maps: dict[str, list[Path]] = {}  # UPENN keeps its label maps in a folder of their own
+    for (_, prefix), roles in cases.items():
+        if prefix and set(roles) == {"seg"}:
+            lone_maps.setdefault(prefix, []).append(roles["seg"])
     for (folder, prefix), roles in cases.items():
-        # UPENN keeps its label maps in a folder of their own.
-        apart = [other["seg"] for (_, name), other in cases.items() if name == prefix != "" and set(other) == {"seg"}]
         if set(roles) != {"seg"}:
-            alone = sum(other == folder for other, _ in cases) == 1 and not prefix.startswith(folder.name)
-            name = (
-                folder.name
-                if not prefix or (alone and sum(name == prefix for _, name in cases) > 1 + len(apart))
-                else prefix
-            )
+            apart = lone_maps.get(prefix, [])
+            alone = in_folder[folder] == 1 and not prefix.startswith(folder.name)
+            name = folder.name if not prefix or (alone and with_prefix[prefix] > 1 + len(apart)) else prefix
             yield _case(name, ({"seg": apart[0]} if len(apart) == 1 else {}) | roles, None)
 
 
