@@ -7,7 +7,7 @@ import sys
 from segsweep.cluster.shipping import KEEP_HEAP
 from segsweep.sweep.environment import describe
 
-NAMES = ("whole_sweep", "searches", "steps", "brain", "large_store", "scale")
+NAMES = ("whole_sweep", "searches", "steps", "brain", "waiting", "large_store", "scale")
 # Without a kept heap the peers run up to six times slower, which would flatter us.
 FAIR = {**KEEP_HEAP, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 

@@ -27,4 +27,7 @@ class Instant(Block):
     """Rows of random scores, as full as those of a sweep without masks."""
 
     def run(self, images: Sequence[Any], placement: Any = None) -> Outcome:
-        return Outcome(_filled(self.size), [], 1e-6 * self.size)
+        cells, axes = _filled(self.size), (self.entries, self.conditions, self.variants)
+        for at, keys in enumerate(np.meshgrid(*([item.key for item in axis] for axis in axes), indexing="ij")):
+            cells = cells.set_column(at, CELLS.field(at), pa.array(keys.ravel()))
+        return Outcome(cells, [], 1e-6 * self.size)

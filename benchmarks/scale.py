@@ -60,6 +60,9 @@ def intake(scratch: Path, scans: str) -> None:
     spec = {"images": scans, "regions": REGIONS, "noise": NOISE, "methods": METHODS, "repeats": 80}
     status = run(spec, scratch / "intake", address="local").status
     bench.show("Intake: units that return at once, written to disk", ["Cells", "Cells/s"], [[status.done, status.rate]])
+    results, seconds = bench.sweep(spec, scratch / "intake")
+    assert not results.status.computed
+    bench.show("`segsweep run` on that finished sweep", ["Seconds"], [[seconds]])
 
 
 if __name__ == "__main__":

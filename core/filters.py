@@ -81,7 +81,7 @@ class Steps:
         if self.filter == "median":
             return classic_filters.median(plane, int(self.strength))
         if self.filter == "gaussian":
-            return np.rint(smoothed(plane, bell(self.strength), "symmetric"))  # type: ignore[no-any-return]
+            return np.rint(smoothed(plane, bell(self.strength), "symmetric"))
         sigma = max(denoising.noise_level(plane), 0.1)
         if self.filter == "tv":
             values = classic_filters.total_variation(plane, self.strength * sigma)

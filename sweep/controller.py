@@ -17,7 +17,7 @@ from segsweep.sweep.catalogue import Survey
 from segsweep.sweep.results import Results
 from segsweep.sweep.session import Estimate, Observer, Session, Study
 from segsweep.sweep.spec.document import Document
-from segsweep.sweep.store.folder import FORMAT, INFO, TICKET, Folder, open_folder
+from segsweep.sweep.store.folder import FORMAT, INFO, STATUS, SUMMARY, TICKET, Folder, open_folder
 from segsweep.sweep.store.writer import Writer
 from segsweep.sweep.studies import load_study
 
@@ -58,6 +58,7 @@ def run(
             raise InputError(f"{folder.location} holds a {info['study']} study. Give --out a new folder.")
         if not document.submitted:  # the folder is no job's any more
             (folder.path / TICKET).unlink(missing_ok=True)
+        was_finished = (folder.read_json(STATUS) or {}).get("state") == "finished"
         info["runs"].append(environment.describe())
         folder.write_json(INFO, info)
         try:
@@ -74,7 +75,9 @@ def run(
             folder.write_json(INFO, info | described)
             session.record(catalogue.failures)
             study.conduct(session, catalogue)
-            _summarise(folder)
+            # A change of spec has removed the summary.
+            if session.status.computed or not (was_finished and (folder.path / SUMMARY).exists()):
+                _summarise(folder)
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt | SystemExit)
             session.status.state, session.status.message = ("cancelled", "") if stopped else ("failed", str(error))
@@ -93,7 +96,7 @@ def _drop_conclusions(folder: Folder) -> None:
     for name in (
         *(f"tables/{path.name}" for path in folder.path.glob("tables/*.parquet")),
         "best.yaml",
-        "summary.html",
+        SUMMARY,
     ):
         folder.remove(name)
 
@@ -116,8 +119,8 @@ def _description(document: Document, study: Study, catalogue: Catalogue) -> dict
     }
 
 
-def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, Catalogue]:
-    """What `run` would do. It starts no Ray and writes nothing."""
+def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, Catalogue, int]:
+    """What `run` would do, and how many files it would pass over. It starts no Ray and writes nothing."""
     document = _document(spec)
     study, folder = load_study(document), None if out is None else open_folder(out)
     if folder:
@@ -125,4 +128,4 @@ def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Esti
     survey = Survey(study.listing, study.preparation)
     with document.at():
         catalogue = (folder and survey.recall(folder)) or survey.take(survey.here)
-        return study.estimate(catalogue, folder), catalogue
+        return study.estimate(catalogue, folder), catalogue, study.listing.passed_over

@@ -86,6 +86,7 @@ class RcgaNetwork(OnFeatures):
     One search is at the mercy of its seed, so the outputs of several `networks` are averaged. [C] has one.
     """
 
+    features: Features = "all"
     hidden: Units = 3
     networks: Annotated[int, Ge(1), Le(100)] = 5
     population: Size = 50

@@ -15,9 +15,8 @@ from segsweep.sweep.analysis.export import ROW_LIMITS, latex_text, shown, table_
 from segsweep.sweep.analysis.paragraph import PAPERS, methods_paragraph
 from segsweep.sweep.analysis.snapshot import Snapshot, Table, snapshot_of
 from segsweep.sweep.analysis.tables import table, table_names
-from segsweep.sweep.store.folder import Folder
+from segsweep.sweep.store.folder import SUMMARY, Folder
 
-SUMMARY = "summary.html"
 _PAGE_ROWS = 1000
 _GALLERY_METHODS = 7
 _GENERATOR = '<meta name="generator" content="segsweep">'

@@ -67,8 +67,8 @@ def run(
     from segsweep.sweep import controller
 
     if dry_run:
-        estimate, catalogue = controller.dry_run(spec, out)
-        _print_failures(catalogue.failures)
+        estimate, catalogue, passed_over = controller.dry_run(spec, out)
+        _print_failures(catalogue.failures, passed_over)
         print(estimate.describe(cpus or os.cpu_count() or 1))
     elif out is None:
         raise InputError("say where the results go, as in `--out results/`.")
@@ -97,7 +97,7 @@ def _conduct(spec: Path, out: Path | str, cpus: int | None, address: str | None)
 
 def _print_outcome(results: "Results") -> None:
     from segsweep.core.images.survey import Failure
-    from segsweep.sweep.analysis.report import SUMMARY
+    from segsweep.sweep.store.folder import SUMMARY
     from segsweep.sweep.store.status import duration
 
     status, info = results.status, results.info
@@ -107,9 +107,8 @@ def _print_outcome(results: "Results") -> None:
         print(f"\n{shown.to_string(index=False, float_format='{:.4g}'.format, max_rows=_SHOWN_ROWS)}")
         print(f"\n{frame.attrs['caption']}\n")
     failures = results.table("failures").drop_duplicates(["kind", "image", "reason"])
-    _print_failures([Failure(*row) for row in failures[["kind", "image", "reason"]].itertuples(index=False)])
-    if info["files_passed_over"]:
-        print(f"Passed over {info['files_passed_over']:,} file(s) that are no scans.")
+    rows = failures[["kind", "image", "reason"]].itertuples(index=False)
+    _print_failures([Failure(*row) for row in rows], info["files_passed_over"])
     pace = f" in {duration(status.seconds)} ({status.pace})" if status.computed else ""
     print(f"{status.count} are stored; this run computed {status.computed:,}{pace}.")
     if earlier := int(results.query("SELECT count(*) FROM stored").iloc[0, 0]) - sum(results.snapshot.stored.values()):
@@ -119,8 +118,10 @@ def _print_outcome(results: "Results") -> None:
     print(f"Summary and curves: {results.folder.location}/{SUMMARY}")
 
 
-def _print_failures(failures: "list[Failure]") -> None:
+def _print_failures(failures: "list[Failure]", passed_over: int) -> None:
     for failure in sorted(failures, key=lambda failure: failure.kind != "failed")[:_SHOWN_FAILURES]:
         print(f"{failure.kind.capitalize()}: {failure.image}: {failure.reason}")
     if len(failures) > _SHOWN_FAILURES:
         print(f"... and {len(failures) - _SHOWN_FAILURES:,} more, which a run lists in the table `failures`.")
+    if passed_over:
+        print(f"Passed over {passed_over:,} file(s) that are no scans.")

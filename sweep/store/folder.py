@@ -15,6 +15,7 @@ from segsweep.core.locations import in_bucket, locate
 
 FORMAT = 1
 INFO, STATUS, LOCK, CANCEL = "sweep.json", "status.json", "writer.lock", "cancel"
+SUMMARY = "summary.html"
 TICKET = ".job.json"  # names the job that the folder was submitted as
 MIRROR = ".mirror.json"  # marks a copy of a folder that is written elsewhere
 _PART = re.compile(r"(\d+)-(\d+)\.parquet")
