@@ -16,7 +16,7 @@ def box_of(mask: Array) -> tuple[slice, ...]:
     """The smallest box around a mask that is not empty."""
     along = np.flatnonzero(mask.any(axis=tuple(range(1, mask.ndim))))
     side = slice(int(along[0]), int(along[-1]) + 1)
-    return (side, *box_of(mask[side].any(axis=0))) if mask.ndim > 1 else (side,)
+    return (side, *box_of(np.asarray(mask[side].any(axis=0)))) if mask.ndim > 1 else (side,)
 
 
 def framed(mask: Array) -> Array:
@@ -109,7 +109,7 @@ def _nearest(depths: Array, places: Integers, steps: Doubles, found: Doubles) ->
                 break
             for other in range(np.int64(row) - away, np.int64(row) + away + 1, max(1, 2 * away)):
                 if 0 <= other < rows:
-                    least = down + _along_line(depths[layer, other], np.int64(column), steps, least - down)
+                    least = down + _along_line(depths[layer, other], int(np.int64(column)), steps, least - down)
         found[at] = math.sqrt(least)
 
 

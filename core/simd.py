@@ -36,7 +36,7 @@ def padded(count: int) -> int:
 def aligned(shape: tuple[int, ...], dtype: type = np.float32, allocate: Callable[..., Array] = np.zeros) -> Array:
     """An array that starts on a cache line. A vector that straddles two lines loads at half speed."""
     block = allocate(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, block, -ctypes.addressof(ctypes.c_char.from_buffer(block)) % 64)
+    return np.ndarray(shape, dtype, block, -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % 64)
 
 
 def canvas(shape: tuple[int, ...], dtype: type = np.uint8, allocate: Callable[..., Array] = np.zeros) -> Array:

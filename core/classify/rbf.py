@@ -16,14 +16,18 @@ _RATE, _MOMENTUM = 0.05, 0.9
 
 def outputs(rows: Array, centres: Array, widths: Array, weights: Array, biases: Array) -> Array:
     """(..., rows, classes) for networks along the leading axes."""
-    return _activations(rows, centres, widths)[0] @ weights + biases[..., None, :]  # type: ignore[no-any-return]
+    # Rows run along the last axis until the end, because numpy is slow along short ones.
+    sums = weights.swapaxes(-1, -2) @ _activations(rows, centres, widths)[0]
+    sums += biases[..., None]
+    return sums.swapaxes(-1, -2)
 
 
 def _activations(rows: Array, centres: Array, widths: Array) -> tuple[Array, Array]:
-    squares = (
-        (rows**2).sum(axis=1)[:, None] - 2 * rows @ centres.swapaxes(-1, -2) + (centres**2).sum(axis=-1)[..., None, :]
-    )
-    exponent = squares / (2 * widths[..., None, :] ** 2)
+    """(..., units, rows) activations, and their exponents' sizes. One product serves all networks."""
+    exponent = ((-2 * centres).reshape(-1, rows.shape[1]) @ rows.T).reshape(*widths.shape, -1)
+    exponent += np.einsum("rf,rf->r", rows, rows)
+    exponent += (centres**2).sum(axis=-1, keepdims=True)
+    exponent *= 0.5 / widths[..., None] ** 2
     return np.exp(-np.minimum(exponent, 50)), exponent
 
 
@@ -57,11 +61,12 @@ class Network:
 
     def landscape(self, x: Floats, count: int, out: Doubles) -> None:
         if count:
-            errors = outputs(self.rows, *self.decode(x[:, :count].T.clip(0, 1))) - self.targets
-            out[:count] = (errors**2).mean(axis=(1, 2))
+            errors = outputs(self.rows, *self.decode(np.ascontiguousarray(x[:, :count].T).clip(0, 1))).swapaxes(1, 2)
+            errors -= np.ascontiguousarray(self.targets.T)
+            out[:count] = np.einsum("ncr,ncr->n", errors, errors) / self.targets.size
 
     def gradients(self, centres: Array, widths: Array, weights: Array, biases: Array) -> tuple[float, list[Array]]:
-        hidden, exponent = _activations(self.rows, centres, widths)
+        hidden, exponent = (part.T for part in _activations(self.rows, centres, widths))
         errors = hidden @ weights + biases - self.targets
         slope = 2 * errors / errors.size
         back = slope @ weights.T * hidden

@@ -99,9 +99,10 @@ def pull(
     follow: Annotated[bool, Option("--follow", help="Go on pulling until the job has ended.")] = False,
 ) -> None:
     """Bring back the results that are new."""
-    from segsweep.sweep.analysis.report import SUMMARY, write_summary
+    from segsweep.sweep.analysis.report import write_summary
     from segsweep.sweep.cli.terminal import Terminal
     from segsweep.sweep.results import Results
+    from segsweep.sweep.store.folder import SUMMARY
 
     tracked = _tracked(target, address)
     out = out or tracked.folder or Path(tracked.ticket.job)

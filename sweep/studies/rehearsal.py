@@ -33,7 +33,7 @@ def rehearse_everything() -> None:
 def _rehearse_learning() -> None:
     pixels, mask = knee_phantom(0, 64)
     features_of(pixels, mask > 0)
-    volume = np.stack([np.stack([pixels] * 4)] * 4) / np.float32(255)
+    volume = np.tile(pixels / 255, (4, 4, 1, 1)).astype(np.float32)
     supervoxels(volume, 100, 0.05)
     rows = np.column_stack(
         [values.ravel() for _, values in gabor.responses(volume, np.array([[1.0, 0.1, 0.1, 0.1, 0]]))]
