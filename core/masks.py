@@ -5,48 +5,49 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from segsweep.core.arrays import Array, Doubles
-from segsweep.core.kernel import kernel
+from segsweep.core.arrays import Array, Doubles, Integers
+from segsweep.core.kernel import inline, kernel
 
 MASK_METRICS = ("dice", "precision", "sensitivity", "specificity", "accuracy", "hd95")
+_FAR = 2**30
 
 
 def box_of(mask: Array) -> tuple[slice, ...]:
     """The smallest box around a mask that is not empty."""
-    hits = (np.flatnonzero(mask.any(axis=tuple(set(range(mask.ndim)) - {axis}))) for axis in range(mask.ndim))
-    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in hits)
+    along = np.flatnonzero(mask.any(axis=tuple(range(1, mask.ndim))))
+    side = slice(int(along[0]), int(along[-1]) + 1)
+    return (side, *box_of(np.asarray(mask[side].any(axis=0)))) if mask.ndim > 1 else (side,)
+
+
+def framed(mask: Array) -> Array:
+    """The mask with an empty rim. `np.pad` would take as long as the measurements that need it."""
+    wider = np.zeros([size + 2 for size in mask.shape], bool)
+    wider[(slice(1, -1),) * mask.ndim] = mask
+    return wider
 
 
 def boundary(mask: Array) -> Array:
     """The mask minus its face-connected erosion."""
-    framed, inner = np.pad(mask.astype(bool), 1), mask.astype(bool)
+    wider, inner = framed(mask), mask.astype(bool)
     for axis in range(mask.ndim):
         for part in (slice(2, None), slice(-2)):
-            inner &= framed[tuple(part if other == axis else slice(1, -1) for other in range(mask.ndim))]
+            inner &= wider[tuple(part if other == axis else slice(1, -1) for other in range(mask.ndim))]
     return mask.astype(bool) & ~inner  # type: ignore[no-any-return]
 
 
 class Surface:
-    """A mask's boundary, ready for distances to it."""
+    """A mask's boundary, ready for distances to others of its shape. `diagonal` is the image's, if it was cropped."""
 
-    def __init__(self, mask: Array, spacing: Sequence[float]) -> None:
-        self._shape, self._spacing = mask.shape, np.array(spacing, float)
-        box = box_of(mask) if mask.any() else (slice(0, 0),) * mask.ndim
-        self._places = np.argwhere(boundary(mask[box])) + np.array([side.start for side in box])
+    def __init__(self, mask: Array, spacing: Sequence[float], diagonal: float | None = None) -> None:
+        self._diagonal = diagonal or math.hypot(*np.multiply(spacing, mask.shape))
+        # A slice is a volume whose middle axis has one entry.
+        edge = boundary(mask).reshape(len(mask), -1, mask.shape[-1])
+        self._steps = np.array([spacing[0], spacing[-2], spacing[-1]], float)
+        self._places, self._depths = np.flatnonzero(edge), np.empty(edge.shape, np.int32)
+        _sweep(edge.reshape(len(edge), -1), self._depths.reshape(len(edge), -1))
 
-    def _distances(self, places: Array) -> Doubles:
-        if len(self._shape) > 2:
-            from scipy.spatial import KDTree
-
-            return KDTree(self._places * self._spacing).query(places * self._spacing)[0]  # type: ignore[no-any-return]
-        starts = np.searchsorted(self._places[:, 0], np.arange(self._shape[0] + 1))
-        _nearest(
-            self._places[:, 1].copy(),
-            starts,
-            np.ascontiguousarray(places),
-            self._spacing,
-            found := np.empty(len(places)),
-        )
+    def _distances(self, places: Integers) -> Doubles:
+        _nearest(self._depths, places, self._steps, found := np.empty(len(places)))
         return found
 
     def hd95(self, other: "Surface") -> float:
@@ -55,41 +56,84 @@ class Surface:
         A miss must not vanish from a mean, so one empty mask scores the image's diagonal, and two score 0.
         """
         if not (len(self._places) and len(other._places)):
-            return math.hypot(*self._spacing * self._shape) if len(self._places) + len(other._places) else 0.0
-        return max(float(np.percentile(a._distances(b._places), 95)) for a, b in ((self, other), (other, self)))
+            return self._diagonal if len(self._places) + len(other._places) else 0.0
+        return max(_percentile_95(a._distances(b._places)) for a, b in ((self, other), (other, self)))
+
+
+def _percentile_95(values: Doubles) -> float:
+    """As `np.percentile`, without its 60 microseconds of preparation."""
+    low, share = divmod(0.95 * (len(values) - 1), 1)
+    ordered = np.partition(values, int(low))[int(low) :]
+    return float(ordered[0] + share * (ordered[1:].min() - ordered[0]) if share else ordered[0])
 
 
 @kernel
-def _nearest(columns: Array, starts: Array, places: Array, spacing: Doubles, found: Doubles) -> None:
-    """`columns[starts[r]:starts[r + 1]]` are the targets in row r. Rows are searched outwards until none can win."""
-    first, last = 0, starts.size - 2
-    while starts[first + 1] == 0:
-        first += 1
-    while starts[last] == columns.size:
-        last -= 1
-    for at in range(len(places)):
-        row, column, least = places[at, 0], places[at, 1], math.inf
-        for begin, stop, step in ((max(row, first), last + 1, 1), (min(row - 1, last), first - 1, -1)):
-            for other in range(begin, stop, step):
-                down = ((other - row) * spacing[0]) ** 2
-                if down >= least:
-                    break
-                across = 2**30
-                for target in range(starts[other], starts[other + 1]):
-                    across = min(across, abs(columns[np.uint64(target)] - column))
-                least = min(least, down + (across * spacing[1]) ** 2)
+def _sweep(edge: Array, depths: Array) -> None:
+    """How many steps along the first axis the nearest edge is; `_FAR` or more if there is none."""
+    for at in range(edge.shape[1]):
+        depths[0, at] = 0 if edge[0, at] else _FAR
+    for layer in range(1, len(edge)):
+        marks, before, own = edge[layer], depths[layer - 1], depths[layer]
+        for at in range(own.size):
+            further = before[at] + 1
+            own[at] = 0 if marks[at] else further
+    for layer in range(len(edge) - 2, -1, -1):
+        after, own = depths[layer + 1], depths[layer]
+        for at in range(own.size):
+            own[at] = min(own[at], np.int32(after[at] + 1))
+
+
+@inline
+def _along_line(line: Array, column: int, steps: Doubles, least: float) -> float:
+    """The least squared distance by way of this line, if below `least`."""
+    for away in range(max(column + 1, line.size - column)):
+        across = (away * steps[2]) ** 2
+        if across >= least:
+            break
+        depth = min(line[np.uint64(max(column - away, 0))], line[np.uint64(min(column + away, line.size - 1))])
+        least = min(least, across + (depth * steps[0]) ** 2)
+    return least
+
+
+@kernel
+def _nearest(depths: Array, places: Integers, steps: Doubles, found: Doubles) -> None:
+    """The other two axes are searched outwards from each place, until nothing nearer can come."""
+    _, rows, columns = depths.shape
+    for at in range(places.size):
+        line, column = divmod(np.uint64(places[at]), np.uint64(columns))
+        layer, row = divmod(line, np.uint64(rows))
+        least = math.inf
+        for away in range(rows):
+            down = (away * steps[1]) ** 2
+            if down >= least:
+                break
+            for other in range(np.int64(row) - away, np.int64(row) + away + 1, max(1, 2 * away)):
+                if 0 <= other < rows:
+                    least = down + _along_line(depths[layer, other], int(np.int64(column)), steps, least - down)
         found[at] = math.sqrt(least)
 
 
 def hd95(found: Array, truth: Array, spacing: Sequence[float]) -> float:
-    return Surface(found, spacing).hd95(Surface(truth, spacing))
+    if not (either := np.logical_or(found, truth)).any():
+        return 0.0
+    box, diagonal = box_of(either), math.hypot(*np.multiply(spacing, truth.shape))
+    return Surface(found[box], spacing, diagonal).hd95(Surface(truth[box], spacing, diagonal))
+
+
+def dice(found: Array, truth: Array) -> float:
+    """Two empty masks score 1."""
+    sizes = np.count_nonzero(found) + np.count_nonzero(truth)
+    return float(2 * np.count_nonzero(np.logical_and(found, truth)) / sizes) if sizes else 1.0
 
 
 def mask_scores(found: Array, truth: Array, spacing: Sequence[float]) -> dict[str, float]:
-    """The `MASK_METRICS` over the whole image. Two empty masks have Dice 1; any other 0/0 is NaN."""
+    """The `MASK_METRICS` over the whole image. But for Dice, 0/0 is NaN."""
     hits, claimed, real = (np.count_nonzero(mask) for mask in (np.logical_and(found, truth), found, truth))
     rejections = truth.size - claimed - real + hits
     ratios = (hits, claimed), (hits, real), (rejections, truth.size - real), (hits + rejections, truth.size)
-    dice = 2 * hits / (claimed + real) if claimed + real else 1.0
-    scores = dice, *(part / whole if whole else math.nan for part, whole in ratios), hd95(found, truth, spacing)
+    scores = (
+        dice(found, truth),
+        *(part / whole if whole else math.nan for part, whole in ratios),
+        hd95(found, truth, spacing),
+    )
     return dict(zip(MASK_METRICS, map(float, scores), strict=True))

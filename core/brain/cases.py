@@ -5,6 +5,7 @@ modality is divided by its median over the brain, and 0 is background.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,11 @@ import numpy as np
 
 from segsweep.core.arrays import Array, Floats, frozen
 from segsweep.core.errors import InputError
-from segsweep.core.images.discovery import Listing, Source, find_scans, subject_of
-from segsweep.core.images.formats import Scan, read_grid, read_scan
+from segsweep.core.images.discovery import Listing, Source, find_scans, subject_of, typed_path
+from segsweep.core.images.formats import read_grid, read_scan
 from segsweep.core.images.loading import Image, Loaded, Preparation
 from segsweep.core.images.manifests import is_manifest, read_rows
-from segsweep.core.locations import locate
+from segsweep.core.images.scan import Scan
 
 MODALITIES = ("flair", "t1ce", "t1", "t2")
 _SPELLINGS = {
@@ -43,7 +44,7 @@ def find_cases(entries: Sequence[str], base: Path, subject: str | None = None, l
     sources: dict[str, Source] = {}
     passed_over = 0
     for entry in entries:
-        if is_manifest(path := locate(entry, base)):
+        if is_manifest(path := typed_path(entry, base)):
             found = list(_listed(path))
         else:
             files = find_scans([entry], base, setting="cases")
@@ -81,23 +82,23 @@ def _grouped(files: list[Source]) -> Iterator[Source]:
             label = file.path.parent.parent / file.path.parent.name.replace("images", "labels") / file.path.name
             name = re.sub(r"\.nii(\.gz)?$", "", file.path.name, flags=re.IGNORECASE)
             yield Source(file.path, name, None, label if label != file.path and label.exists() else None)
+    in_folder, with_prefix = Counter(folder for folder, _ in cases), Counter(prefix for _, prefix in cases)
+    lone_maps: dict[str, list[Path]] = {}  # UPENN keeps its label maps in a folder of their own
+    for (_, prefix), roles in cases.items():
+        if prefix and set(roles) == {"seg"}:
+            lone_maps.setdefault(prefix, []).append(roles["seg"])
     for (folder, prefix), roles in cases.items():
-        # UPENN keeps its label maps in a folder of their own.
-        apart = [other["seg"] for (_, name), other in cases.items() if name == prefix != "" and set(other) == {"seg"}]
         if set(roles) != {"seg"}:
-            alone = sum(other == folder for other, _ in cases) == 1 and not prefix.startswith(folder.name)
-            name = (
-                folder.name
-                if not prefix or (alone and sum(name == prefix for _, name in cases) > 1 + len(apart))
-                else prefix
-            )
+            apart = lone_maps.get(prefix, [])
+            alone = in_folder[folder] == 1 and not prefix.startswith(folder.name)
+            name = folder.name if not prefix or (alone and with_prefix[prefix] > 1 + len(apart)) else prefix
             yield _case(name, ({"seg": apart[0]} if len(apart) == 1 else {}) | roles, None)
 
 
 def _listed(manifest: Path) -> Iterator[Source]:
     columns = {**_SPELLINGS, "case": ("case", "name", "id"), "subject": ("subject", "patient")}
     for _, cells in read_rows(manifest, columns, "cases"):
-        roles = {role: locate(cells[role], manifest.parent) for role in _SPELLINGS if cells.get(role)}
+        roles = {role: typed_path(cells[role], manifest.parent) for role in _SPELLINGS if cells.get(role)}
         name = cells.get("case") or (roles["flair"].parent.name if "flair" in roles else "a row")
         yield _case(name, roles, cells.get("subject") or None)
 

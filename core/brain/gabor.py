@@ -1,10 +1,10 @@
 """[D]'s Gabor bank: 1,000 random filters in 75 groups, from each of which the training cases choose two.
 
-A filter is a row: sigma, then its frequency along each axis. In a bank, the modality follows. A filter's spectrum is
-two Gaussians, each a product over the axes, so none is ever built in space.
+A filter is a row: sigma, then its frequency along each axis. In a bank, the modality follows. A filter is a product
+over the axes, and so are the two Gaussians of its spectrum, so none is ever built whole.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from scipy import fft
 
 from segsweep.core.arrays import Array, Doubles, Floats, Integers
 from segsweep.core.brain.cases import MODALITIES
+from segsweep.core.sliding import bell, complex_response, extended, real_response
 
 POOL, GROUPS = 1000, 75
 _MARGIN = 12  # three of the widest sigma, so that nothing wraps around
@@ -98,18 +99,20 @@ def bank_of(chosen: Integers, dimensions: int) -> Doubles:
     return np.column_stack([pool(dimensions)[chosen[:, 0]], chosen[:, 1]])
 
 
-def name_of(row: Doubles) -> str:
+def name_of(row: Sequence[float]) -> str:
     return f"{MODALITIES[int(row[-1])]} gabor sigma {row[0]:.2f} at {' '.join(f'{value:.3f}' for value in row[1:-1])}"
 
 
 def responses(scans: Floats, bank: Doubles) -> Iterator[tuple[str, Array]]:
-    shape, box = _padded(scans.shape[1:]), tuple(map(slice, scans.shape[1:]))
-    spectra, sides = [fft.rfftn(scan, shape) for scan in scans], [_bells(bank, shape, sign) for sign in (1, -1)]
-    for at, row in enumerate(bank):
-        gain: Any = 0
-        for bells in sides:
-            product = bells[-1][at, : shape[-1] // 2 + 1] / 2
-            for bell in bells[-2::-1]:
-                product = np.multiply.outer(bell[at], product)
-            gain = gain + product
-        yield name_of(row), fft.irfftn(spectra[int(row[-1])] * gain, shape)[box]
+    """The real part of one complex wave after another, an axis each. All is 0 outside the scan."""
+    for row in bank.tolist():
+        envelope, scan = bell(row[0]), scans[int(row[-1])]
+        reach, last = len(envelope) - 1, scan.ndim - 1
+        waves = envelope * np.exp(2j * np.pi * np.outer(row[1:-1], np.arange(reach + 1)))
+        # The last axis first: its loads are unaligned, and there is only a real part to load yet.
+        parts = complex_response(extended(scan, reach, last), waves[last], last)
+        if last == 2:
+            real, imaginary = (extended(part, reach, 1) for part in parts)
+            parts = real_response(real, imaginary, waves[1], 1), real_response(imaginary, real, waves[1].conj(), 1)
+        real, imaginary = (extended(part, reach, 0) for part in parts)
+        yield name_of(row), real_response(real, imaginary, waves[0], 0)

@@ -15,9 +15,8 @@ from segsweep.sweep.analysis.paragraph import PAPERS, methods_paragraph
 from segsweep.sweep.analysis.sections import Section, report_sections, summary_sections
 from segsweep.sweep.analysis.snapshot import Snapshot, Table, snapshot_of
 from segsweep.sweep.analysis.tables import table
-from segsweep.sweep.store.folder import Folder
+from segsweep.sweep.store.folder import SUMMARY, Folder
 
-SUMMARY = "summary.html"
 _PAGE_ROWS = 1000
 _GENERATOR = '<meta name="generator" content="segsweep">'
 
