@@ -194,6 +194,14 @@ def test_labels_that_scaling_has_moved_are_rounded_and_interpolated_ones_refused
         mask(arrays["seg"] / 4)
 
 
+def test_a_mask_whose_background_has_drifted_above_zero_fails_its_image(tmp_path):
+    pixels, mask = knee_phantom(0, 64)
+    for name, values in (("scan", pixels), ("scan_mask", mask * 0.999 + 0.003)):
+        nibabel.Nifti1Image(values, np.eye(4)).to_filename(tmp_path / f"{name}.nii")
+    with pytest.raises(InputError, match=r"scan_mask\.nii has no background"):
+        dry_run({"images": str(tmp_path / "scan.nii"), "masks": str(tmp_path / "scan_mask.nii"), "methods": "otsu"})
+
+
 def test_texture_is_reported_with_its_binning_and_a_flat_region_gets_a_note(tmp_path):
     for number in range(8):
         (folder := tmp_path / "patches" / ("healthy", "ill")[number % 2]).mkdir(parents=True, exist_ok=True)

@@ -112,7 +112,8 @@ def _stored(dataset: Any) -> Array:
         dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
     syntax = dataset.file_meta.TransferSyntaxUID
     try:
-        get_decoder(syntax)
+        if not (decoder := get_decoder(syntax)).is_available:
+            raise Unreadable(f"it has no decoder ({'; '.join(decoder.missing_dependencies)})", "Install one with pip")
     except NotImplementedError:
         name = syntax.name if syntax.keyword else "private"
         raise Unreadable(f"its compression ({name}) is not supported", "Export it uncompressed") from None
