@@ -24,7 +24,7 @@ from segsweep.cluster.shipping import runtime_environment
 from segsweep.core.errors import InputError
 
 LOCAL_HEAD = "http://127.0.0.1:8265"
-_ERRAND_SECONDS = 300
+_ANSWER_SECONDS, _ERRAND_SECONDS = 60, 300
 _STATES = {
     "PENDING": "starting",
     "RUNNING": "running",
@@ -64,6 +64,15 @@ def _checked(address: str | None) -> str:
     return address.rstrip("/")
 
 
+class _Client(JobSubmissionClient):
+    """Ray's own would wait for ever on a head that accepts a connection and then stays silent."""
+
+    def _do_request(self, *arguments: Any, **options: Any) -> Any:
+        # A head answers an upload only once it has stored it.
+        patience = _ERRAND_SECONDS if options.get("data") else _ANSWER_SECONDS
+        return super()._do_request(*arguments, **{"timeout": patience, **options})
+
+
 class Head:
     def __init__(self, address: str | None) -> None:
         self.address = _checked(address)
@@ -71,7 +80,7 @@ class Head:
             logging.getLogger(name).setLevel(logging.ERROR)
         # Ray lets its variables win over the address that it is given.
         with self._calling(InputError), mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):
-            self._client: Any = JobSubmissionClient(self.address)
+            self._client: Any = _Client(self.address)
             self._client.list_jobs()
 
     @contextmanager
@@ -138,11 +147,12 @@ class Head:
                 entrypoint="python errand.py", submission_id=job, runtime_env={"working_dir": scratch}
             )
             self._wait(job)
-            said = self._client.get_job_logs(job) or self._client.get_job_info(job).message
+            said = self._client.get_job_logs(job) or self._client.get_job_info(job).message or ""
             self._client.delete_job(job)
         if errand.ANSWER not in said:
+            cause = said.strip().rpartition("\n")[2] or "it gave no reason"
             raise ConnectionError(
-                f"the head could not run a job: {said.strip().splitlines()[-1]}. It needs free disk, and Ray started "
+                f"the head could not run a job: {cause}. It needs free disk, and Ray started "
                 "from an activated Python 3.11+ environment."
             )
         return json.loads(said.partition(errand.ANSWER)[2].partition("\n")[0])

@@ -28,6 +28,10 @@ def as_pixels(pixels: Array) -> Pixels:
     return frozen(pixels)
 
 
+def shortfall(levels: int, regions: int) -> str | None:
+    return f"only {levels} grey levels occur, too few for {regions} regions" if levels < regions else None
+
+
 class Histogram:
     """256 counts, and the tables made from them, which every method and region count shares."""
 
@@ -69,9 +73,7 @@ class Histogram:
 
     def shortfall(self, regions: int) -> str | None:
         """Why this image cannot have that many regions, if it cannot."""
-        if len(self.occupied) >= regions:
-            return None
-        return f"only {len(self.occupied)} grey levels occur, too few for {regions} regions"
+        return shortfall(len(self.occupied), regions)
 
     def class_means(self, edges: Integers) -> Doubles:
         """Each class's mean level; its lower edge where it is empty."""

@@ -111,6 +111,19 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @_lowered
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring that element's cache line near. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, array, *args)[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INDEX(0), _INDEX(2), _INDEX(1)])  # to read, into level 2, as data
+
+    return types.none(array, types.intp), emit
+
+
+@_lowered
 def lane_numbers(_: Any) -> Any:
     """0 to 15, as uint32."""
     return _LanesType(types.uint32)(), lambda *_: ir.Constant(ir.VectorType(_INDEX, WIDTH), list(range(WIDTH)))

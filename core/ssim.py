@@ -23,6 +23,7 @@ from segsweep.core.simd import (
     lane_sum,
     load,
     padded,
+    prefetch,
     slides,
     store,
     where,
@@ -118,12 +119,11 @@ def _mean_ssim(x: Pixels, means: Floats, y: Pixels, value_range: float, tile: Fl
         for column in range(0, columns - _HALO, WIDTH):
             for row in range(height + _HALO):
                 at = (top + row) * columns + column
-                x0, x1, y0, y1 = (
-                    _floats(x, at),
-                    _floats(x, at + WIDTH),
-                    _floats(y, at),
-                    _floats(y, at + WIDTH),
-                )
+                # The processor cannot foresee a walk down columns, which matters once maps outgrow its cache.
+                prefetch(x, at + 6 * WIDTH)
+                prefetch(y, at + 6 * WIDTH)
+                prefetch(means, read + row * WIDTH)
+                x0, x1, y0, y1 = _floats(x, at), _floats(x, at + WIDTH), _floats(y, at), _floats(y, at + WIDTH)
                 d0, d1, s0, s1 = x0 - y0, x1 - y1, x0 + y0, x1 + y1
                 store(tile, row * _ROW, _weigh(slides(d0, d1)))
                 store(tile, row * _ROW + WIDTH, _weigh(slides(d0 * d0, d1 * d1)))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from segsweep.core.errors import InputError
-from segsweep.core.images.survey import Catalogue
+from segsweep.core.images.survey import Catalogue, Failure
 from segsweep.core.keys import key_of
 from segsweep.core.settings import Count, checked
 from segsweep.sweep import environment
@@ -74,6 +74,9 @@ def run(
                 _drop_conclusions(folder)
             folder.write_json(INFO, info | described)
             session.record(catalogue.failures)
+            if foreseen := study.foreseen(catalogue):
+                first = f"{foreseen[0].image}: {foreseen[0].reason}"
+                session.observer.say(f"Some cells of {len(foreseen):,} image(s) will be skipped, as for {first}.")
             study.conduct(session, catalogue)
             # A change of spec has removed the summary.
             if session.status.computed or not (was_finished and (folder.path / SUMMARY).exists()):
@@ -119,8 +122,8 @@ def _description(document: Document, study: Study, catalogue: Catalogue) -> dict
     }
 
 
-def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, Catalogue, int]:
-    """What `run` would do, and how many files it would pass over. It starts no Ray and writes nothing."""
+def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, list[Failure], int]:
+    """What `run` would do, what it would skip, and how many files it would pass over. It starts no Ray and writes nothing."""
     document = _document(spec)
     study, folder = load_study(document), None if out is None else open_folder(out)
     if folder:
@@ -128,4 +131,5 @@ def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Esti
     survey = Survey(study.listing, study.preparation)
     with document.at():
         catalogue = (folder and survey.recall(folder)) or survey.take(survey.here)
-        return study.estimate(catalogue, folder), catalogue, study.listing.passed_over
+        failures = [*catalogue.failures, *study.foreseen(catalogue)]
+        return study.estimate(catalogue, folder), failures, study.listing.passed_over

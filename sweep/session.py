@@ -61,6 +61,10 @@ class Study(ABC):
         """Its spec with every default filled in."""
         return dict(self.spec.resolved())
 
+    def foreseen(self, catalogue: Catalogue) -> list[Failure]:
+        """What it will have to skip, so that the user hears of it before the work."""
+        return []
+
     @abstractmethod
     def estimate(self, catalogue: Catalogue, folder: Folder | None) -> Estimate:
         """The work that is left, timed on a sample in this process."""

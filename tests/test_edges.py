@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 from pages import RESULT_PAGES, opened
 from support import ROOT, save_poor_images, segsweep
 
+from segsweep.cluster import jobs
 from segsweep.core import InputError
 from segsweep.sweep import Results, run
 from segsweep.sweep.analysis.export import export
@@ -124,3 +126,9 @@ def test_a_server_that_is_no_ray_head_gets_one_message(tmp_path):
         said = segsweep("job", "list", "--address", address, env=environment, status=2)
         server.shutdown()
     assert "Check that the head runs" in said
+
+
+def test_a_silent_head_is_given_up(monkeypatch):
+    monkeypatch.setattr(jobs, "_ANSWER_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="Check that the head runs"):
+        jobs.Head(f"http://127.0.0.1:{silent.getsockname()[1]}")

@@ -7,6 +7,7 @@ import json
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
+from unittest import mock
 
 import nibabel
 import numpy as np
@@ -138,9 +139,10 @@ def test_twelve_classes_are_solved_exactly(name):
 
 
 def test_an_image_with_too_few_grey_levels_is_named_and_keeps_its_other_cells(tmp_path):
-    results = run(
-        {"images": str(save_poor_images(tmp_path / "poor", 1)), "regions": [3, 4], "methods": "otsu"}, tmp_path / "out"
-    )
+    spec = {"images": str(save_poor_images(tmp_path / "poor", 1)), "regions": [3, 4], "methods": "otsu"}
+    [foreseen] = dry_run(spec)[1]
+    results = run(spec, tmp_path / "out", observer=(observer := mock.Mock()))
+    assert foreseen.image == "poor/poor0.png" and foreseen.reason in observer.say.call_args_list[-1].args[0]
     [skipped] = results.table("failures").itertuples()
     assert (skipped.image, skipped.regions) == ("poor/poor0.png", 4) and "only 3 grey levels" in skipped.reason
     assert results.table().regions.tolist() == [3] and results.table("missing").empty

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
+from segsweep.core.arrays import LEVELS
 from segsweep.core.errors import InputError
 from segsweep.core.images.discovery import Listing, Source
 from segsweep.core.images.loading import Image, Loaded, Preparation, arrange, is_picked
@@ -22,6 +25,7 @@ class Entry(NamedTuple):
     content: int  # the key of its pixels, which seeds its noise
     key: int  # of its name, pixels and mask
     pixels: int
+    levels: int = LEVELS  # how many grey levels occur
 
     def matches(self, image: Image | None) -> bool:
         return image is not None and image_key(image, content_key(image.pixels)) == self.key
@@ -71,7 +75,9 @@ def examine(source: Source, load: Callable[[Source], Loaded]) -> Findings:
             failures.append(Failure("skipped", image.name, "the slice, or its region of interest, is blank"))
         else:
             content = content_key(image.pixels)
-            entries.append(Entry(image.name, "", source, number, content, image_key(image, content), image.pixels.size))
+            key = image_key(image, content)
+            levels = np.count_nonzero(np.bincount(image.pixels.ravel())) if image.pixels.dtype == np.uint8 else LEVELS
+            entries.append(Entry(image.name, "", source, number, content, key, image.pixels.size, int(levels)))
     if not loaded.images:
         reason = "`slices` picks none of its slices" if loaded.is_volume else "this DICOM file holds no scan"
         failures.append(Failure("skipped", source.name, reason))

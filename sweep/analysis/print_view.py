@@ -1,7 +1,12 @@
 """A chart as SVG or PDF, through Matplotlib, which needs no browser."""
 
 import io
+import multiprocessing
+import os
 import textwrap
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -16,6 +21,7 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with $ stays text
     "font.size": 8,
     "axes.titlesize": 8,
+    "axes.titley": 1,  # else each title measures every tick
     "axes.spines.top": False,
     "axes.spines.right": False,
     "svg.fonttype": "none",
@@ -80,6 +86,15 @@ def render(chart: Chart, kind: str) -> bytes:
                 ncols=across,
                 frameon=False,
             )
+        # Laid out once by hand, because saving would draw the whole figure twice.
+        figure.get_layout_engine().execute(figure)
+        figure.set_layout_engine(None)
         buffer = io.BytesIO()
         figure.savefig(buffer, format=kind, dpi=150)
     return buffer.getvalue()
+
+
+def render_all(charts: Sequence[Chart], kind: str) -> list[bytes]:
+    """On several cores, since each takes about a third of a second."""
+    with ProcessPoolExecutor(min(8, os.cpu_count() or 1), multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(partial(render, kind=kind), charts))

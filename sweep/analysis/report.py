@@ -70,10 +70,12 @@ def write_report(snapshot: Snapshot, out: Path, figure_format: str | None = "svg
     }
     for name, content in tables.items():
         files |= {f"tables/{name}{suffix}": table_bytes(content, suffix) for suffix in fitting(content, ".csv", ".tex")}
-    for chart in (chart for section in sections for chart in section.charts if chart.panels and figure_format):
-        from segsweep.sweep.analysis.print_view import render
+    if figure_format:
+        from segsweep.sweep.analysis.print_view import render_all
 
-        files[f"figures/{chart.name}.{figure_format}"] = render(chart, str(figure_format))
+        charts = [chart for section in sections for chart in section.charts if chart.panels]
+        names = (f"figures/{chart.name}.{figure_format}" for chart in charts)
+        files |= zip(names, render_all(charts, figure_format), strict=True)
     for stale in out.glob("figures/label-maps-*"):  # --no-images must leave no scan behind
         stale.unlink()
     for name, data in files.items():

@@ -133,7 +133,8 @@ class Classification(Study):
                 key: partial(Step, key, _prepare, chunk, (views[view],))
                 for view, keys in inputs.items()
                 for key, chunk in zip(keys, chunks, strict=True)
-            }
+            },
+            "preparing the images",
         )
         bins = np.concatenate([steps[key]["bins"] for key in inputs.get(("features",), ())] or [np.empty(0)])
         session.record(
@@ -179,11 +180,11 @@ class Classification(Study):
             for contender in spec.contenders
             for at, split in enumerate(splits)
         }
-        steps.complete(dict(trainings.values()))
+        steps.complete(dict(trainings.values()), "training on the folds")
         outcomes = [(contender, *splits[at], steps[key]) for (contender, at), (key, _) in trainings.items()]
         tables = classification_tables(outcomes, entries, labels, spec.classes, catalogue.subjects_from)
         titles, saved = {contender.title: contender for contender in spec.contenders}, tables["models"].frame
         finals = [training(titles[title], np.zeros(len(entries), bool)) for title in saved.classifier]
-        steps.complete(dict(finals))
+        steps.complete(dict(finals), "training on all images")
         saved["file"] = [file_of(key) for key, _ in finals]
         steps.publish(tables)

@@ -1,6 +1,7 @@
 """The main study: every method x region count x noise level on every image."""
 
-from segsweep.core.images.survey import Catalogue, Entry
+from segsweep.core.histogram import shortfall
+from segsweep.core.images.survey import Catalogue, Entry, Failure
 from segsweep.sweep.session import Estimate, Session, Study
 from segsweep.sweep.spec.axes import Arm
 from segsweep.sweep.spec.document import Document
@@ -32,6 +33,11 @@ class Robustness(Study):
         grid = Grid(catalogue.entries, self.spec.conditions, self.variants(self.spec.arms))
         grid.check_size()
         return grid
+
+    def foreseen(self, catalogue: Catalogue) -> list[Failure]:
+        most = max(self.spec.regions)
+        poor = (entry for entry in catalogue.entries if entry.levels < most)
+        return [Failure("skipped", entry.name, str(shortfall(entry.levels, most))) for entry in poor]
 
     def conduct(self, session: Session, catalogue: Catalogue) -> None:
         grid = self.grid(catalogue)

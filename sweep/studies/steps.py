@@ -74,7 +74,7 @@ class Steps:
     def __getitem__(self, key: int) -> Arrays:
         return load_arrays(self._folder, file_of(key))
 
-    def complete(self, makers: Mapping[int, Callable[[], Step]], stage: str = "working") -> None:
+    def complete(self, makers: Mapping[int, Callable[[], Step]], stage: str) -> None:
         """Steps are made only when they are due, because their arguments can be large. Raises if any fails.
 
         The stage's time left goes by its pace so far, so cheap and costly steps should take turns.
