@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from segsweep.core.errors import InputError
-from segsweep.core.images.survey import Catalogue, Failure
+from segsweep.core.images.survey import Catalogue
 from segsweep.core.keys import key_of
 from segsweep.core.settings import Count, checked
 from segsweep.sweep import environment
@@ -122,8 +122,11 @@ def _description(document: Document, study: Study, catalogue: Catalogue) -> dict
     }
 
 
-def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, list[Failure], int]:
-    """What `run` would do, what it would skip, and how many files it would pass over. It starts no Ray and writes nothing."""
+def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Estimate, Catalogue, int]:
+    """What `run` would do, with what it would skip, and how many files it would pass over.
+
+    It starts no Ray and writes nothing.
+    """
     document = _document(spec)
     study, folder = load_study(document), None if out is None else open_folder(out)
     if folder:
@@ -131,5 +134,5 @@ def dry_run(spec: Spec, out: str | os.PathLike[str] | None = None) -> tuple[Esti
     survey = Survey(study.listing, study.preparation)
     with document.at():
         catalogue = (folder and survey.recall(folder)) or survey.take(survey.here)
-        failures = [*catalogue.failures, *study.foreseen(catalogue)]
-        return study.estimate(catalogue, folder), failures, study.listing.passed_over
+        catalogue = catalogue._replace(failures=[*catalogue.failures, *study.foreseen(catalogue)])
+        return study.estimate(catalogue, folder), catalogue, study.listing.passed_over

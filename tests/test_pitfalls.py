@@ -140,7 +140,7 @@ def test_twelve_classes_are_solved_exactly(name):
 
 def test_an_image_with_too_few_grey_levels_is_named_and_keeps_its_other_cells(tmp_path):
     spec = {"images": str(save_poor_images(tmp_path / "poor", 1)), "regions": [3, 4], "methods": "otsu"}
-    [foreseen] = dry_run(spec)[1]
+    [foreseen] = dry_run(spec)[1].failures
     results = run(spec, tmp_path / "out", observer=(observer := mock.Mock()))
     assert foreseen.image == "poor/poor0.png" and foreseen.reason in observer.say.call_args_list[-1].args[0]
     [skipped] = results.table("failures").itertuples()

@@ -67,8 +67,8 @@ def run(
     from segsweep.sweep import controller
 
     if dry_run:
-        estimate, failures, passed_over = controller.dry_run(spec, out)
-        _print_failures(failures, passed_over)
+        estimate, catalogue, passed_over = controller.dry_run(spec, out)
+        _print_failures(catalogue.failures, passed_over)
         print(estimate.describe(cpus or os.cpu_count() or 1))
     elif out is None:
         raise InputError("say where the results go, as in `--out results/`.")
