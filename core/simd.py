@@ -42,7 +42,7 @@ def aligned(shape: tuple[int, ...], dtype: type = np.float32, allocate: Callable
 def canvas(shape: tuple[int, ...], dtype: type = np.uint8, allocate: Callable[..., Array] = np.zeros) -> Array:
     """An array with room behind it, for a kernel whose last vectors reach past the end of the last row."""
     size = math.prod(shape)
-    return aligned((size + 2 * WIDTH,), dtype, allocate)[:size].reshape(shape)
+    return aligned((size + 4 * WIDTH,), dtype, allocate)[:size].reshape(shape)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]

@@ -64,6 +64,11 @@ def _layout(values: Floats, taps: Array, axis: int) -> tuple[int, int, Array]:
 
 
 @inline
+def _begun(source: Floats, at: int, tap: complex) -> tuple[Lanes, Lanes]:
+    return load(source, at) * tap.real, convert(lane_numbers() * 0, np.float32)
+
+
+@inline
 def _tapped(sums: Any, source: Floats, partner: Floats | None, at: int, away: int, tap: complex) -> tuple[Lanes, Lanes]:
     ahead, behind = load(source, at + away), load(source, at - away)
     change = ahead - behind if partner is None else load(partner, at + away) - load(partner, at - away)
@@ -83,18 +88,20 @@ def _deliver(sums: Any, at: int, real: Floats, imaginary: Floats | None) -> None
 def _correlate(
     source: Floats, partner: Floats | None, runs: int, stride: int, taps: Array, real: Floats, imaginary: Floats | None
 ) -> None:
-    # Two vectors at a time share each tap. A run's last ones spill into the next run, which then overwrites them.
+    # Four vectors at a time share each tap. A run's last ones spill into the next run, which then overwrites them.
     reach, length = taps.size - 1, real.size // runs
-    zero = convert(lane_numbers() * 0, np.float32)
     for run in range(runs):
-        for at in range(run * length, (run + 1) * length, 2 * WIDTH):
+        for at in range(run * length, (run + 1) * length, 4 * WIDTH):
             centre = at + (2 * run + 1) * reach * stride
-            first, second = (
-                (load(source, centre) * taps[0].real, zero),
-                (load(source, centre + WIDTH) * taps[0].real, zero),
-            )
+            a, b = _begun(source, centre, taps[0]), _begun(source, centre + WIDTH, taps[0])
+            c, d = _begun(source, centre + 2 * WIDTH, taps[0]), _begun(source, centre + 3 * WIDTH, taps[0])
             for step in range(1, reach + 1):
-                first = _tapped(first, source, partner, centre, step * stride, taps[np.uint64(step)])
-                second = _tapped(second, source, partner, centre + WIDTH, step * stride, taps[np.uint64(step)])
-            _deliver(first, at, real, imaginary)
-            _deliver(second, at + WIDTH, real, imaginary)
+                away, tap = step * stride, taps[np.uint64(step)]
+                a = _tapped(a, source, partner, centre, away, tap)
+                b = _tapped(b, source, partner, centre + WIDTH, away, tap)
+                c = _tapped(c, source, partner, centre + 2 * WIDTH, away, tap)
+                d = _tapped(d, source, partner, centre + 3 * WIDTH, away, tap)
+            _deliver(a, at, real, imaginary)
+            _deliver(b, at + WIDTH, real, imaginary)
+            _deliver(c, at + 2 * WIDTH, real, imaginary)
+            _deliver(d, at + 3 * WIDTH, real, imaginary)

@@ -93,6 +93,14 @@ def _floats(values: Pixels, at: int) -> Lanes:
     return convert(load(values, at), np.float32)
 
 
+@inline
+def _terms(x: Pixels, y: Pixels, at: int) -> tuple[Lanes, ...]:
+    """Two vectors each of d, d^2 and s^2."""
+    x0, x1, y0, y1 = _floats(x, at), _floats(x, at + WIDTH), _floats(y, at), _floats(y, at + WIDTH)
+    d0, d1, s0, s1 = x0 - y0, x1 - y1, x0 + y0, x1 + y1
+    return d0, d1, d0 * d0, d1 * d1, s0 * s0, s1 * s1
+
+
 @kernel
 def _local_means(x: Pixels, tile: Floats, means: Floats) -> None:
     rows, columns = x.shape
@@ -117,17 +125,19 @@ def _mean_ssim(x: Pixels, means: Floats, y: Pixels, value_range: float, tile: Fl
     for top in range(0, rows - _HALO, _TILE):
         height = min(_TILE, rows - _HALO - top)
         for column in range(0, columns - _HALO, WIDTH):
+            terms = _terms(x, y, top * columns + column)
             for row in range(height + _HALO):
-                at = (top + row) * columns + column
+                # The next row's terms are begun first, or every blur would wait for its own.
+                at = min(top + row + 1, rows - 1) * columns + column
+                coming = _terms(x, y, at)
                 # The processor cannot foresee a walk down columns, which matters once maps outgrow its cache.
                 prefetch(x, at + 6 * WIDTH)
                 prefetch(y, at + 6 * WIDTH)
                 prefetch(means, read + row * WIDTH)
-                x0, x1, y0, y1 = _floats(x, at), _floats(x, at + WIDTH), _floats(y, at), _floats(y, at + WIDTH)
-                d0, d1, s0, s1 = x0 - y0, x1 - y1, x0 + y0, x1 + y1
-                store(tile, row * _ROW, _weigh(slides(d0, d1)))
-                store(tile, row * _ROW + WIDTH, _weigh(slides(d0 * d0, d1 * d1)))
-                store(tile, row * _ROW + 2 * WIDTH, _weigh(slides(s0 * s0, s1 * s1)))
+                store(tile, row * _ROW, _weigh(slides(terms[0], terms[1])))
+                store(tile, row * _ROW + WIDTH, _weigh(slides(terms[2], terms[3])))
+                store(tile, row * _ROW + 2 * WIDTH, _weigh(slides(terms[4], terms[5])))
+                terms = coming
             loss = zero
             for row in range(height):
                 mean_d = _down(tile, row * _ROW)
