@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Le
 
 from segsweep.core.arrays import Array, Pixels, frozen
 from segsweep.core.errors import InputError
@@ -32,7 +32,7 @@ class Steps:
     """
 
     filter: Literal["none", "auto", "gaussian", "median", "impulse", "tv", "nlm"] = "none"
-    filter_strength: Annotated[float, Gt(0), Le(64)] | None = None
+    filter_strength: Annotated[float, Ge(0.01), Le(64)] | None = None
     majority: Annotated[int, Ge(1), Le(63)] = 1
     ignore_extremes: bool = False
     foreground: bool = False

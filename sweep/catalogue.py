@@ -33,7 +33,7 @@ class Survey:
         self._listing, self._preparation = listing, preparation
         self.loader = Files.of(listing.sources, preparation)
         files = [(s.name, s.subject, [(str(path), stamp(path)) for path in s.files]) for s in listing.sources]
-        self._fingerprint = key_of(_READERS_VERSION, repr(preparation), files)
+        self._fingerprint = key_of(_READERS_VERSION, repr(preparation), files, listing.strays)
 
     def recall(self, folder: Folder) -> Catalogue | None:
         kept = folder.read_json(_FILE)

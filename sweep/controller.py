@@ -1,5 +1,6 @@
 """Running a study from its spec into a result folder."""
 
+import hashlib
 import json
 import os
 import warnings
@@ -58,7 +59,7 @@ def run(
             raise InputError(f"{folder.location} holds a {info['study']} study. Give --out a new folder.")
         if not document.submitted:  # the folder is no job's any more
             (folder.path / TICKET).unlink(missing_ok=True)
-        was_finished = (folder.read_json(STATUS) or {}).get("state") == "finished"
+        summarised = _basis(folder) if (folder.read_json(STATUS) or {}).get("state") == "finished" else None
         info["runs"].append(environment.describe())
         folder.write_json(INFO, info)
         try:
@@ -78,8 +79,8 @@ def run(
                 first = f"{foreseen[0].image}: {foreseen[0].reason}"
                 session.observer.say(f"Some cells of {len(foreseen):,} image(s) will be skipped, as for {first}.")
             study.conduct(session, catalogue)
-            # A change of spec has removed the summary.
-            if session.status.computed or not (was_finished and (folder.path / SUMMARY).exists()):
+            session.report(now=True)
+            if _basis(folder) != summarised or not (folder.path / SUMMARY).exists():
                 _summarise(folder)
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt | SystemExit)
@@ -102,6 +103,13 @@ def _drop_conclusions(folder: Folder) -> None:
         SUMMARY,
     ):
         folder.remove(name)
+
+
+def _basis(folder: Folder) -> int:
+    """A key of all that the summary shows. Writing it again would take longer than resuming a large sweep."""
+    tables = sorted(path for pattern in ("*", "plan/*", "tables/*") for path in folder.path.glob(f"{pattern}.parquet"))
+    digests = [hashlib.sha256(path.read_bytes()).hexdigest() for path in tables]
+    return key_of(digests, folder.parts(), {**(folder.read_info() or {}), "runs": None})
 
 
 def _summarise(folder: Folder) -> None:

@@ -23,7 +23,7 @@ from segsweep.sweep.analysis.tables import table_names
 from segsweep.sweep.controller import dry_run
 from segsweep.sweep.service import submit, upload
 from segsweep.sweep.spec.document import Document
-from segsweep.sweep.store.folder import FORMAT, INFO, Folder
+from segsweep.sweep.store.folder import FORMAT, INFO, SUMMARY, Folder
 from segsweep.sweep.studies import load_study
 
 pytestmark = pytest.mark.usefixtures("private_ray")
@@ -132,3 +132,20 @@ def test_a_silent_head_is_given_up(monkeypatch):
     monkeypatch.setattr(jobs, "_ANSWER_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="Check that the head runs"):
         jobs.Head(f"http://127.0.0.1:{silent.getsockname()[1]}")
+
+
+def test_the_summary_is_kept_until_something_that_it_shows_changes(scans, tmp_path):
+    spec = {"images": str(folder := shutil.copytree(scans, tmp_path / "scans")), "methods": "otsu"}
+    page = run(spec, tmp_path / "out").path / SUMMARY
+    written = page.stat().st_mtime_ns
+    assert not run(spec, tmp_path / "out").status.computed and page.stat().st_mtime_ns == written
+    (folder / "broken.png").write_bytes(b"")
+    with pytest.warns(UserWarning, match="failed"):
+        assert not run(spec, tmp_path / "out").status.computed
+    assert "broken.png" in page.read_text()
+
+
+def test_a_poor_image_is_skipped_though_a_filter_gives_it_more_levels(tmp_path):
+    spec = {"images": str(save_poor_images(tmp_path / "poor", 1)), "methods": {"name": "otsu", "filter": "gaussian"}}
+    [skipped] = run(spec, tmp_path / "out").table("failures").itertuples()
+    assert skipped.kind == "skipped" and "only 3 grey levels" in skipped.reason

@@ -6,11 +6,12 @@ import nibabel
 import numpy as np
 import pytest
 from brains import brain_phantom, save_case
+from nibabel.affines import from_matvec
 from PIL import Image
 from support import save_phantoms
 
 from segsweep.core import InputError
-from segsweep.core.images.discovery import find_scans
+from segsweep.core.images.discovery import Source, find_scans
 from segsweep.core.images.loading import Preparation
 from segsweep.core.phantoms import knee_phantom
 from segsweep.sweep.catalogue import Survey
@@ -57,11 +58,19 @@ def test_a_scan_that_is_merely_named_like_a_mask_is_kept(tmp_path):
     assert len(find_scans(["."], tmp_path).sources) == 3
     save(tmp_path, "a_mask.png")
     assert len(find_scans(["a.png", "a_mask.png"], tmp_path).sources) == 2
+    assert any(note.image.endswith("a_mask.png") and "like masks" in note.reason for note in survey(tmp_path).failures)
 
 
 def palette(mask):
     picture = Image.fromarray(mask).convert("P")
     picture.putpalette([0, 0, 0, 0, 0, 1])
+    return picture
+
+
+def on_clear_white(mask):
+    picture = Image.fromarray(mask).convert("P")
+    picture.putpalette([255, 255, 255, 0, 0, 0])
+    picture.info["transparency"] = 0
     return picture
 
 
@@ -74,8 +83,19 @@ def palette(mask):
         ("a.png", Image.fromarray(np.dstack([MASK, MASK * 0, MASK * 0]))),
         ("a.png", Image.fromarray(np.dstack([MASK * 0 + 255] * 3 + [MASK * 255]))),
         ("a.jpg", Image.fromarray(MASK * 255)),
+        ("a.png", Image.fromarray(np.dstack([MASK * 0] * 3 + [MASK * 255]))),
+        ("a.png", on_clear_white(MASK)),
     ],
-    ids=["1-bit", "1-bit TIFF", "dark palette", "faint red", "transparent outside", "JPEG"],
+    ids=[
+        "1-bit",
+        "1-bit TIFF",
+        "dark palette",
+        "faint red",
+        "transparent outside",
+        "JPEG",
+        "black on clear",
+        "clear white",
+    ],
 )
 def test_masks_as_drawing_tools_save_them(tmp_path, name, picture):
     save(tmp_path, "scans/a.png")
@@ -94,6 +114,19 @@ def test_a_mask_that_is_stored_the_other_way_round_is_turned_onto_its_image(tmp_
     [source] = find_scans(["a.nii"], tmp_path, None, ["a_mask.nii"]).sources
     images = Preparation().load(source).images.values()
     np.testing.assert_array_equal([image.mask for image in images], voxels.T > 99)
+
+
+def test_a_flipped_mask_is_turned_if_it_nearly_fits_and_refused_if_it_lies_elsewhere(tmp_path):
+    nibabel.Nifti1Image(PIXELS.T[..., None], from_matvec(np.diag([1, 1, 3]), [5, 5, 5])).to_filename(tmp_path / "a.nii")
+
+    def loaded(shift):
+        affine = from_matvec(np.diag([1.0, -1, 1]), [5, 68 + shift, 5])
+        nibabel.Nifti1Image(MASK.T[:, ::-1, None].copy(), affine).to_filename(tmp_path / "m.nii")
+        return Preparation().load(Source(tmp_path / "a.nii", "a", None, tmp_path / "m.nii")).images[0].mask
+
+    np.testing.assert_array_equal(loaded(0.2), MASK)
+    with pytest.raises(InputError, match=r"m\.nii runs another way"):
+        loaded(9)
 
 
 def test_duplicates_blanks_and_masks_of_another_size_are_each_named(tmp_path):

@@ -10,13 +10,15 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageOps
 from pydicom import uid
 from pydicom.encaps import encapsulate
 from support import shipped
 from test_images import STORED, WINDOWED, only, save_dicom
 
 from segsweep.core import InputError, apply_window, load_images
+from segsweep.core.images.discovery import Source
+from segsweep.core.images.loading import Preparation
 from segsweep.core.images.volumes import load_volume, write_labels
 
 DEEP = STORED.astype(np.uint16)
@@ -119,6 +121,39 @@ def test_an_enhanced_file_equals_its_series(tmp_path):
     found, series = load_volume(path), load_volume(tmp_path / "series")
     np.testing.assert_array_equal(found.values[0], STORED.T * 2 - 5)
     np.testing.assert_equal((found.values, found.spacing, found.affine), (series.values, series.spacing, series.affine))
+    tifffile.imwrite(mask := tmp_path / "mask.tif", np.uint8(frames > 500), photometric="minisblack")
+    with pytest.raises(InputError, match="does not say where its slices lie"):
+        Preparation().load(Source(path, "enhanced", None, mask))
+
+
+def test_rounded_directions_split_no_series_and_a_scout_is_its_own_first_slice(tmp_path):
+    for number in range(4):
+        tilt = 0.125 + (-1) ** number * 1e-6
+        cosines = [1, 0, 0, 0, round((1 - tilt**2) ** 0.5, 6), round(tilt, 6)]
+        save_dicom(tmp_path / str(number), ImagePositionPatient=[0, 0, number], ImageOrientationPatient=cosines)
+    assert len(load_volume(tmp_path).values) == 4
+    save_dicom(tmp_path / "scout", ImageOrientationPatient=[0, 1, 0, 0, 0, 1])
+    assert [image.name[-1] for image in load_images(tmp_path, slices=[1])] == ["1"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_turned_as_pillow_turns_it(tmp_path, orientation):
+    tifffile.imwrite(path := tmp_path / "a.tif", WINDOWED, extratags=[(274, "H", 1, orientation)])
+    np.testing.assert_array_equal(only(path).pixels, ImageOps.exif_transpose(Image.open(path)))
+
+
+def test_a_tiffs_channels_are_slices_unless_one_is_alpha(tmp_path):
+    channels = np.dstack([WINDOWED, np.uint8(WINDOWED > 99)])
+    tifffile.imwrite(path := tmp_path / "a.tif", channels, photometric="minisblack", planarconfig="contig")
+    np.testing.assert_array_equal(load_volume(path).values, np.moveaxis(channels, -1, 0))
+
+
+def test_a_missing_file_of_voxels_is_not_quoted(tmp_path):
+    header = "NDims = 2\nDimSize = 2 2\nElementType = MET_UCHAR\nElementDataFile = Planted.raw\n"
+    (path := tmp_path / "a.mhd").write_text(header)
+    with pytest.raises(InputError, match="file of voxels") as raised:
+        load_volume(path)
+    assert "Planted" not in str(raised.value)
 
 
 @pytest.mark.parametrize(

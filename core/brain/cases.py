@@ -178,9 +178,10 @@ class CasePreparation(Preparation):
         return axis if axis or self.dimensions == 3 else 2
 
     def load(self, source: Source) -> Loaded:
-        scans = [read_scan(path) for path in (source.path, *source.channels, *filter(None, [source.mask]))]
-        first, arrays = scans[0], [scan.as_in(scans[0]) for scan in scans if scan and scans[0]]
+        scans = [(read_scan(path), path.name) for path in filter(None, (source.path, *source.channels, source.mask))]
+        first = scans[0][0]
         assert first and first.spacing
+        arrays = [scan.as_in(first, name) for scan, name in scans if scan]
         turn, truth = self.turn(first), _tumour(arrays.pop(), source.mask) if source.mask else None
         values = (
             np.stack(arrays) if source.channels else arrays[0].reshape(4, -1, *arrays[0].shape[1:])[_DECATHLON_ORDER]

@@ -1,6 +1,7 @@
 """DICOM files, through pydicom's pixel pipeline."""
 
 import logging
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -63,11 +64,11 @@ def _origin(dataset: Any, frame: int = 0) -> list[float]:
 
 def _membership(dataset: Any, directions: Doubles) -> Membership:
     patient = str(dataset.get("PatientID") or "").strip() or str(dataset.get("StudyInstanceUID") or "")
-    # A scout view may carry the id of the series that it belongs to.
-    plane = (np.round(directions[2], 2) + 0.0).tolist()
-    series = f"{dataset.get('SeriesInstanceUID')}/{_numbers(dataset, 'EchoNumbers', 1)}/{plane}"
+    series = f"{dataset.get('SeriesInstanceUID')}/{_numbers(dataset, 'EchoNumbers', 1)}"
     position = float(directions[2] @ (_origin(dataset) or [0, 0, 0]))
-    return Membership(patient, series, position, sum(_numbers(dataset, "InstanceNumber", 1)))
+    return Membership(
+        patient, series, tuple(directions[2].tolist()), position, sum(_numbers(dataset, "InstanceNumber", 1))
+    )
 
 
 def _is_scan(dataset: Any) -> bool:
@@ -103,7 +104,8 @@ def read_dicom(file: IO[bytes]) -> Scan | None:
     affine[:3, 3] = origins[0]
     inverted = dataset.get("PhotometricInterpretation") == "MONOCHROME1"
     is_ct = dataset.get("Modality") == "CT" and values.dtype != np.uint8
-    return stacked(Scan(values, spacing, inverted, _membership(dataset, directions), affine, hounsfield=is_ct), origins)
+    scan = Scan(values, spacing, inverted, _membership(dataset, directions), affine, hounsfield=is_ct)
+    return stacked(replace(scan, reordered=frames != sorted(frames)), origins)
 
 
 def _stored(dataset: Any) -> Array:

@@ -39,6 +39,7 @@ class Source(NamedTuple):
 class Listing(NamedTuple):
     sources: list[Source]
     passed_over: int  # files that are no scans
+    strays: tuple[str, ...] = ()  # those of them that are named like masks
 
 
 def find_scans(
@@ -53,19 +54,20 @@ def find_scans(
         sources = [
             source if source.subject else source._replace(subject=subject_of(source, subject)) for source in sources
         ]
-    return Listing(sources, listing.passed_over)
+    return listing._replace(sources=sources)
 
 
 def _gather(entries: Sequence[str], base: Path, setting: str, drop_masks: bool = False) -> Listing:
     found: dict[Path, Source] = {}
     names: set[str] = set()
-    passed_over = 0
+    passed_over, strays = 0, list[str]()
     for entry in dict.fromkeys(entries):
         path = typed_path(entry, base)
         if in_bucket(path):
             path.fs.invalidate_cache()  # type: ignore[attr-defined]
         listing = _read_manifest(path, setting) if is_manifest(path) else _list_entry(entry, path, setting, drop_masks)
         passed_over += listing.passed_over
+        strays += listing.strays
         for source in listing.sources:
             if source.path not in found:
                 name, depth, parts = source.name, source.name.count("/") + 1, source.path.parts
@@ -74,7 +76,7 @@ def _gather(entries: Sequence[str], base: Path, setting: str, drop_masks: bool =
                     name = _text("/".join(parts[-depth:])) if depth < len(parts) else f"{source.name} ({depth})"
                 names.add(name)
                 found[source.path] = source._replace(name=name)
-    return Listing(list(found.values()), passed_over)
+    return Listing(list(found.values()), passed_over, tuple(strays))
 
 
 def _list_entry(entry: str, path: Path, setting: str, drop_masks: bool) -> Listing:
@@ -99,7 +101,7 @@ def _list_entry(entry: str, path: Path, setting: str, drop_masks: bool) -> Listi
         raise InputError(f"'{entry}' holds no scan. Check the path; the formats are {FORMATS}.", setting)
     strays = stray_masks([scan.name for scan in scans]) if drop_masks else set()
     scans = [scan for scan in scans if scan.name not in strays]
-    return Listing(scans, len(files) - len(scans))
+    return Listing(scans, len(files) - len(scans), tuple(sorted(strays)))
 
 
 def typed_path(entry: str, base: Path) -> Path:

@@ -12,7 +12,7 @@ import nibabel
 import numpy as np
 
 from segsweep.core.arrays import Array
-from segsweep.core.images.scan import Scan, check_size, grey, stated_spacing
+from segsweep.core.images.scan import Scan, Unreadable, check_size, grey, stated_spacing
 
 _META_TYPES = {
     "CHAR": "i1",
@@ -59,8 +59,11 @@ def _is_colour(samples: Array) -> bool:
     return len(samples) in (3, 4) and samples.dtype == np.uint8
 
 
-def _beside(path: Path, name: str) -> Path:
-    return path.with_name(PurePosixPath(name).name)  # a header may not point out of its folder
+def _beside(path: Path, name: str) -> IO[bytes]:
+    try:
+        return path.with_name(PurePosixPath(name).name).open("rb")  # a header may not point out of its folder
+    except OSError:  # whose text would quote the header
+        raise Unreadable("the file of voxels that it names cannot be opened", "Put that beside it") from None
 
 
 def _image(voxels: Array, steps: Array, origin: Array, signs: Sequence[int], scaled: bool) -> Any:
@@ -82,7 +85,7 @@ def open_nrrd(file: IO[bytes], path: Path) -> Any:
     header = nrrd.read_header(file)
     _check_shape(header["sizes"].tolist())
     detached = header.pop("data file", None) or header.pop("datafile", None)
-    with _beside(path, detached).open("rb") if detached else file as source:
+    with _beside(path, detached) if detached else file as source:
         voxels = nrrd.read_data(header, source)
     spacings = header.get("spacings", np.ones(voxels.ndim))
     spatial = ~np.isnan(header.get("space directions", spacings[:, None])).any(axis=1)
@@ -117,7 +120,8 @@ def open_metaimage(file: IO[bytes], path: Path) -> Any:
     big = "true" in (fields.get(key, "").lower() for key in ("BinaryDataByteOrderMSB", "ElementByteOrderMSB"))
     kind = np.dtype((">" if big else "<") + _META_TYPES[fields["ElementType"].removeprefix("MET_")])
     name, size = fields["ElementDataFile"], channels * math.prod(shape) * kind.itemsize
-    data = file.read() if name.upper() == "LOCAL" else _beside(path, name).read_bytes()
+    with file if name.upper() == "LOCAL" else _beside(path, name) as source:
+        data = source.read()
     data = (
         zlib.decompressobj().decompress(data, size)
         if fields.get("CompressedData", "").lower() == "true"

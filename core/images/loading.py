@@ -1,9 +1,10 @@
 """Scans as the 8-bit slices that a sweep works on, and the subjects that they belong to."""
 
+import math
 import os
 import posixpath
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ from segsweep.core.images.discovery import Source, find_scans
 from segsweep.core.images.formats import read_membership, read_scan
 from segsweep.core.images.scan import Membership, Scan, passes
 from segsweep.core.images.window import Window, checked_window
+
+_PLANES = 16  # how many of a series' latest directions a file is compared with
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,8 @@ def load_source(source: Source, preparation: Preparation) -> Loaded:
 def _read_mask(path: Path, scan: Scan) -> Array:
     """True inside, on the scan's grid."""
     mask = read_scan(path)
-    if mask is None or (values := mask.as_in(scan)).shape != scan.values.shape:
+    values = np.empty(0) if mask is None else mask.as_in(scan, path.name)
+    if mask is None or values.shape != scan.values.shape:
         found = "no image" if mask is None else values.shape
         raise InputError(f"the mask {path.name} is {found}, but its image is {scan.values.shape}. Resample it.")
     inside: Array = values > (values.max() // 2 if mask.lossy else 0)  # JPEG rings around every edge
@@ -112,9 +116,13 @@ def memberships_of(sources: Sequence[Source]) -> dict[Source, Membership]:
 
 def series_of(memberships: Mapping[Source, Membership]) -> list[list[Source]]:
     """DICOM files by series, echo and time, each in order of position."""
-    series = defaultdict(list)
-    for source, membership in sorted(memberships.items(), key=lambda item: item[1].instance):
-        series[membership.patient, membership.series].append(source)
+    series, planes = defaultdict(list), defaultdict[tuple[str, str], list[tuple[float, ...]]](list)
+    for source, (patient, name, normal, *_) in sorted(memberships.items(), key=lambda item: item[1].instance):
+        # A scout view may carry the id of the series that it belongs to.
+        known = planes[patient, name]
+        if (plane := next((each for each in known[-_PLANES:] if math.dist(each, normal) < 0.01), None)) is None:
+            known.append(plane := normal)
+        series[patient, name, plane].append(source)
     return [
         [files[index] for index in one]
         for files in series.values()
@@ -134,19 +142,19 @@ def arrange(
     for source, membership in memberships.items():
         patients[membership.patient or source.name].append(source)
     folders = [posixpath.commonpath([posixpath.dirname(s.name) for s in files]) for files in patients.values()]
-    uses = defaultdict[str, int](int)
-    for folder in folders:
-        uses[folder] += 1
+    uses = Counter(folders)
     subjects = {
         source: folder if folder and uses[folder] == 1 else files[0].name
         for folder, files in zip(folders, patients.values(), strict=True)
         for source in files
     }
     leads = {files[0]: files for files in series_of(memberships)}
+    sizes = Counter(membership[:2] for membership in memberships.values())
     for source in sources:
         files = leads.get(source, []) if source in memberships else [source]
         for number, file in enumerate(files):
-            yield file, file.subject or subjects.get(file, file.name), number if len(files) > 1 else None
+            alone = file not in memberships or sizes[memberships[file][:2]] == 1
+            yield file, file.subject or subjects.get(file, file.name), None if alone else number
 
 
 def load_images(

@@ -19,8 +19,10 @@ def _flat(samples: Array) -> Array:
     if samples.ndim == 2:
         return samples
     values = grey(samples) if samples.shape[2] > 2 else samples[..., 0]
-    has_alpha = samples.shape[2] in (2, 4) and samples[..., -1].any()
-    return values * (samples[..., -1] > 0) if has_alpha else values
+    if samples.shape[2] not in (2, 4) or not (alpha := samples[..., -1]).any():
+        return values
+    shown: Array = values * (alpha > 0)
+    return shown if shown.any() or alpha.all() else alpha  # black drawn on a clear sheet
 
 
 def read_picture(file: IO[bytes]) -> Scan:
@@ -39,7 +41,8 @@ def read_picture(file: IO[bytes]) -> Scan:
         file.seek(0)
         return Scan(_flat(png_decode(file.read()))[None])
     plain = picture.mode in ("L", "I;16", "LA", "RGB", "RGBA")
-    return Scan(_flat(np.asarray(picture if plain else picture.convert("RGB")))[None], lossy=picture.format != "PNG")
+    colours = "RGBA" if picture.has_transparency_data else "RGB"
+    return Scan(_flat(np.asarray(picture if plain else picture.convert(colours)))[None], lossy=picture.format != "PNG")
 
 
 def read_tiff(file: IO[bytes]) -> Scan:
@@ -55,7 +58,14 @@ def read_tiff(file: IO[bytes]) -> Scan:
             raise Unreadable("its pages differ in size", "Save each as a file")
         check_size(len(pages) * pages[0].imagedepth, pages[0].imagelength, pages[0].imagewidth)
         inverted = pages[0].photometric == tifffile.PHOTOMETRIC.MINISWHITE and pages[0].bitspersample > 1
-        return Scan(np.stack([plane for page in pages for plane in _planes(page)]), inverted=inverted)
+        planes = [_upright(plane, page.tags.valueof("Orientation", 1)) for page in pages for plane in _planes(page)]
+        return Scan(np.stack(planes), inverted=inverted, lossy="JPEG" in pages[0].compression.name)
+
+
+def _upright(plane: Array, orientation: int) -> Array:
+    """TIFF's codes 1 to 4 put the first pixel in each corner in turn, and 5 to 8 do so with rows for columns."""
+    corner = max(orientation - 1, 0) % 4
+    return (plane.T if orientation > 4 else plane)[:: -1 if corner > 1 else 1, :: -1 if corner in (1, 2) else 1]
 
 
 def _planes(page: Any) -> list[Array]:
@@ -68,4 +78,6 @@ def _planes(page: Any) -> list[Array]:
     elif page.photometric.name == "SEPARATED":  # CMYK
         white = np.iinfo(samples.dtype).max
         samples = np.rint((white - samples[..., :3]) * (1 - samples[..., 3:4] / white)).astype(samples.dtype)
+    elif page.photometric.name.startswith("MINIS") and not any(page.extrasamples):  # channels, and none is alpha
+        return [channel for plane in samples for channel in np.moveaxis(plane, -1, 0)]
     return [_flat(plane) for plane in samples]

@@ -23,6 +23,7 @@ class Membership(NamedTuple):
 
     patient: str
     series: str
+    normal: tuple[float, ...]
     position: float
     instance: float
 
@@ -39,14 +40,20 @@ class Scan:
     hounsfield: bool = False  # known to be CT
     lossy: bool = False  # a JPEG picture
     even: bool = True  # whether `affine` puts every slice in its place
+    reordered: bool = False  # whether its frames are stored in another order
 
     @property
     def _grid(self) -> tuple[int, ...]:
         return (*self.shape, 1, 1)[:3] if self.shape else self.values.shape[::-1]
 
-    def as_in(self, other: "Scan") -> Array:
-        """The values of a NIfTI scan, cut and turned as those of another scan on the same grid."""
-        turn = self._turn_onto(other) if self.shape else None
+    def as_in(self, other: "Scan", name: str) -> Array:
+        """The values of a NIfTI scan from the file `name`, cut and turned as those of another on the same grid."""
+        turn = self._turn_onto(other, name) if self.shape else None
+        if turn is None and other.reordered and not self.membership:
+            raise InputError(
+                f"{name} does not say where its slices lie, and its image's frames are out of order. Save it "
+                f"as NIfTI on that grid."
+            )
         if turn is None and not (self.shape and other.shape):
             return self.values
         turn = np.eye(3) if turn is None else turn
@@ -55,13 +62,22 @@ class Scan:
         volumes = np.flip(volumes, tuple(at for at, axis in enumerate(other.axes, 1) if turn[axis].min() < 0))
         return volumes.reshape(-1, *volumes.shape[2:])
 
-    def _turn_onto(self, other: "Scan") -> Doubles | None:
+    def _turn_onto(self, other: "Scan", name: str) -> Doubles | None:
         """The swaps and flips of axes that lay this grid on the other, if both cover the same space."""
         mapping = (np.linalg.pinv(other.affine) @ self.affine)[:3]
+        if self._grid[2] == other._grid[2] == 1:  # tools give a lone slice any thickness
+            mapping[:, 2] = 0, 0, 1
         turn = np.rint(mapping[:, :3])
         corner = np.maximum(-turn, 0) @ np.subtract(self._grid, 1)
         fits = np.array_equal(turn @ turn.T, np.eye(3)) and np.array_equal(np.abs(turn) @ self._grid, other._grid)
-        return turn if fits and np.allclose(mapping, np.column_stack([turn, corner]), atol=0.05) else None
+        if not (fits and np.allclose(mapping[:, :3], turn, atol=0.05)):
+            return None
+        if np.allclose(mapping[:, 3], corner, atol=0.5):
+            return turn
+        # An origin of 0 is what tools write when they know none.
+        if self.affine[:3, 3].any() and other.affine[:3, 3].any() and (turn != np.eye(3)).any():
+            raise InputError(f"{name} runs another way than its image, and lies elsewhere in space. Resample it.")
+        return None
 
     def one_slice(self, number: int) -> "Scan":
         """That slice alone, in its place in the volume."""

@@ -95,6 +95,9 @@ def catalogue_of(listing: Listing, findings: Iterable[Findings], preparation: Pr
     if not entries:
         cause = f"{failures[0].image}: {failures[0].reason}" if failures else "`slices` picks no slice"
         raise InputError(f"there is no usable image ({cause})", "images")
+    if strays := listing.strays:
+        reason = f"it is one of {len(strays):,} file(s) passed over for being named like masks. To sweep one, name it"
+        failures.append(Failure("note", strays[0], f"{reason} in `images`"))
     originals: dict[int, str] = {}
     masked = any(source.mask for source in listing.sources)
     for entry in entries:

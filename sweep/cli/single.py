@@ -114,7 +114,7 @@ def segment(
         raise InputError(f"{out} is the scan itself. Give --out another name.")
     if not is_compiled():
         print("Compiling kernels. That takes some seconds, once on each machine.")
-    scans = [scan, *(replace(more, values=more.as_in(scan)) for more in map(load_volume, channel or ()))]
+    scans = [scan, *(replace(more := load_volume(path), values=more.as_in(scan, path.name)) for path in channel or ())]
     if len({each.values.shape for each in scans}) > 1:
         raise InputError(f"the channels differ in shape. Resample them onto {image}.")
     levels = checked_window(window.split(",") if "," in window else window)

@@ -141,7 +141,7 @@ class Block:
                 reason = f"the noise {condition.noise} raised {_described(error)}"
                 failures.append(Failure("failed", entry.name, reason, cells=len(self.variants)))
         clean = next(iter(references.values())).plain.plane.histogram
-        common = {k: Otsu().solve(clean, k) for k in {v.regions for v in self.variants} if not clean.shortfall(k)}
+        common = {k: clean.shortfall(k) or Otsu().solve(clean, k) for k in {v.regions for v in self.variants}}
         errors = self._fit_all([*references.values(), *(scene for scene in scenes if scene.condition.model)], placement)
         shared: dict[Any, Any] = {}
         for variant in self.variants:
@@ -159,7 +159,7 @@ class Block:
                 continue
             for repeat, reference in references.items():
                 judge = Judge(
-                    variant.key, variant.arm.method, reference, common.get(variant.regions), self.measures, shared
+                    variant.key, variant.arm.method, reference, common[variant.regions], self.measures, shared
                 )
                 for scene in scenes:
                     if scene.condition.repeat == repeat:

@@ -23,19 +23,23 @@ _NO_SCORES = (math.nan,) * len(SCORES)
 
 
 class Judge:
-    """Scores one variant's results on an image. `shared` keeps what other variants on that image may reuse."""
+    """Scores one variant's results on an image. `shared` keeps what other variants on that image may reuse.
+
+    `common` is the edges of the reference that all methods are compared with, or why there is none.
+    """
 
     def __init__(
         self,
         key: int,
         method: Method,
         clean: Scene,
-        common: Integers | None,
+        common: Integers | str,
         measures: Measures,
         shared: dict[Any, Any],
     ) -> None:
         self._key, self._method, self._common, self._measures, self._shared = key, method, common, measures, shared
-        self._own = clean.fits[key]
+        # A filter can give an image more levels than the common reference has to work with.
+        self._own = common if isinstance(common, str) else clean.fits[key]
         if isinstance(self._own, Fitted):
             self._cut = clean.cut(method, self._own.fit)
             self._regions = len(self._cut.edges) - 1
@@ -105,7 +109,7 @@ class Judge:
         return self._shared[identity], *agreement(confusion, self._values, values, scoring)
 
     def _accuracy(self, scene: Scene, cut: Cut) -> tuple[float, ...]:
-        assert self._common is not None
+        assert not isinstance(self._common, str)
         confusion = cut.plane.with_clean.overlap(self._common, cut.edges)
         if self._method.unordered:
             confusion = np.ascontiguousarray(confusion[:, best_match(confusion)])
