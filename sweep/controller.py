@@ -76,8 +76,8 @@ def run(
             folder.write_json(INFO, info | described)
             session.record(catalogue.failures)
             if foreseen := study.foreseen(catalogue):
-                first = f"{foreseen[0].image}: {foreseen[0].reason}"
-                session.observer.say(f"Some cells of {len(foreseen):,} image(s) will be skipped, as for {first}.")
+                others = f" The like holds for {len(foreseen) - 1:,} more." * (len(foreseen) > 1)
+                session.observer.say(f"Note: {foreseen[0].image}: {foreseen[0].reason}.{others}")
             study.conduct(session, catalogue)
             session.report(now=True)
             if _basis(folder) != summarised or not (folder.path / SUMMARY).exists():

@@ -1,6 +1,6 @@
 """Applying the model that a study trained. It starts no Ray."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -30,7 +30,12 @@ _AT_ONCE = 256
 
 
 def predict(
-    results: Results, source: str, out: Path, model: str | None = None, masks: str | None = None
+    results: Results,
+    source: str,
+    out: Path,
+    model: str | None = None,
+    masks: str | None = None,
+    say: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Path | InputError]:
     """Each file as it is written, or why one input failed. The default model is the best in validation."""
     saved = read_table(results.folder, "tables/models")
@@ -42,6 +47,7 @@ def predict(
     if model is not None and model not in names:
         raise unknown("model", model, names)
     file = saved["file"][names.index(model or names[0])].as_py()
+    say(f"Using the model {model or names[0]}.")
     try:
         arrays = load_arrays(results.folder, file)
         if results.info["study"] == "tumour":

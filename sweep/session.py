@@ -62,7 +62,7 @@ class Study(ABC):
         return dict(self.spec.resolved())
 
     def foreseen(self, catalogue: Catalogue) -> list[Failure]:
-        """What it will have to skip, so that the user hears of it before the work."""
+        """What it will have to skip or assume, so that the user hears of it before the work."""
         return []
 
     @abstractmethod

@@ -135,7 +135,7 @@ def test_duplicates_blanks_and_masks_of_another_size_are_each_named(tmp_path):
     Image.fromarray(PIXELS * 0).save(tmp_path / "s/d.png")
     (tmp_path / "s/stub").write_bytes(b"\x08\0")
     failed, skipped, note = survey(tmp_path / "s", ["../m"]).failures
-    assert failed[:2] == ("failed", "s/c.png") and "c.png is (1, 50, 64)" in failed.reason
+    assert failed[:2] == ("failed", "s/c.png") and "c.png is 50 x 64" in failed.reason
     assert skipped[:2] == ("skipped", "s/d.png") and note[:3] == (
         "note",
         "s/b.png",

@@ -16,7 +16,7 @@ from segsweep.core.locations import in_bucket, locate
 _INDEX = "DICOMDIR"
 _COLUMNS = {
     "image": ("image", "images", "path", "file", "filename"),
-    "subject": ("subject", "patient"),
+    "subject": ("subject", "patient", "participant"),
     "mask": ("mask", "masks"),
     "label": ("label", "class", "diagnosis"),
 }

@@ -84,8 +84,10 @@ def _read_mask(path: Path, scan: Scan) -> Array:
     mask = read_scan(path)
     values = np.empty(0) if mask is None else mask.as_in(scan, path.name)
     if mask is None or values.shape != scan.values.shape:
-        found = "no image" if mask is None else values.shape
-        raise InputError(f"the mask {path.name} is {found}, but its image is {scan.values.shape}. Resample it.")
+        found, wanted = (" x ".join(map(str, each.shape[len(each) == 1 :])) for each in (values, scan.values))
+        raise InputError(
+            f"the mask {path.name} is {found if mask else 'no image'}, but its image is {wanted}. Resample it."
+        )
     inside: Array = values > (values.max() // 2 if mask.lossy else 0)  # JPEG rings around every edge
     if inside.all() and values.min() < values.max():
         raise InputError(f"the mask {path.name} has no background. Save it with 0, or black, outside.")

@@ -93,8 +93,9 @@ def catalogue_of(listing: Listing, findings: Iterable[Findings], preparation: Pr
             entries += [entry._replace(subject=subject) for entry in found[source].entries]
             failures += found[source].failures
     if not entries:
-        cause = f"{failures[0].image}: {failures[0].reason}" if failures else "`slices` picks no slice"
-        raise InputError(f"there is no usable image ({cause})", "images")
+        if not failures:
+            raise InputError("`slices` picks no slice. They are counted from 0 in each series.", "slices")
+        raise InputError(f"there is no usable image ({failures[0].image}: {failures[0].reason})", "images")
     if strays := listing.strays:
         reason = f"it is one of {len(strays):,} file(s) passed over for being named like masks. To sweep one, name it"
         failures.append(Failure("note", strays[0], f"{reason} in `images`"))

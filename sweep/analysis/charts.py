@@ -24,6 +24,7 @@ METHOD_COLOURS = {
     "constant": "#BBBBBB",
 }
 SPARE_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#117733", "#88CCEE", "#661100", "#EE7733", "#6699CC")
+STYLES = 6  # the dashes, and the markers, that each view has
 INK = "#333333"
 _MARKED_POINTS = 12
 

@@ -55,6 +55,10 @@ def _scored(predictions: pd.DataFrame, healthy: str) -> dict[str, float]:
     return found
 
 
+def positives(classes: Sequence[str]) -> str:
+    return f"Sensitivity is for {' or '.join(classes[1:])} and specificity for {classes[0]}"
+
+
 def classification_tables(
     outcomes: Sequence[Outcome], entries: Sequence[Entry], labels: Integers, classes: list[str], subjects_from: str
 ) -> dict[str, Table]:
@@ -92,7 +96,7 @@ def classification_tables(
     return {
         "summary": Table(
             summary.drop(columns="model"),
-            f"{classes[0]} against the rest, on {held}; no subject (found by {subjects_from}) is on both "
+            f"{positives(classes)}, on {held}; no subject (found by {subjects_from}) is on both "
             f"sides. Low and high are 95% intervals from {_DRAWS:,} resamples of subjects. Seconds are "
             f"for one training. The best of many rows is a little optimistic.",
         ),

@@ -107,7 +107,7 @@ def _copy(relation: duckdb.DuckDBPyRelation, path: Path) -> None:
 
 def check_format(suffix: str, rows: int) -> None:
     if suffix not in ROW_LIMITS:
-        raise InputError(f"tables cannot be written as '{suffix}'. End the name in {', '.join(ROW_LIMITS)}.")
+        raise InputError(f"a table is written as one file, whose name ends in {', '.join(ROW_LIMITS)}. Change --out.")
     if rows > ROW_LIMITS[suffix]:
         raise InputError(
             f"{rows:,} rows are past the limit of {ROW_LIMITS[suffix]:,} for {suffix}. Use .csv or .parquet."

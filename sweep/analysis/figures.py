@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from segsweep.sweep.analysis import means
-from segsweep.sweep.analysis.charts import METHOD_COLOURS, SPARE_COLOURS, Axis, Chart, Look, Panel, Series
+from segsweep.sweep.analysis.charts import METHOD_COLOURS, SPARE_COLOURS, STYLES, Axis, Chart, Look, Panel, Series
 from segsweep.sweep.analysis.measures import MEASURES
 from segsweep.sweep.analysis.snapshot import Snapshot, remembered
 from segsweep.sweep.analysis.tables import table
@@ -28,8 +28,9 @@ def looks(snapshot: Snapshot) -> dict[str, Look]:
             own = METHOD_COLOURS.get(name)
             colours[label] = own if own and own not in colours.values() else next(spare)
     styles = variants.groupby("method").cumcount()
+    # Where the dashes run out, a spare colour takes over.
     return {
-        name: Look(colours[label], style)
+        name: Look(colours[label] if style < STYLES else SPARE_COLOURS[-(style // STYLES % len(SPARE_COLOURS))], style)
         for name, label, style in zip(variants.variant, variants.method, styles, strict=True)
     }
 
@@ -46,8 +47,8 @@ def _curve_panels(snapshot: Snapshot, metric: str, points: pd.DataFrame, line_lo
                     line.level.tolist(),
                     line["mean"].tolist(),
                     line_looks[name],
-                    line.ci_low.tolist(),
-                    line.ci_high.tolist(),
+                    line.ci_low.clip(*MEASURES[metric].bounds).tolist(),
+                    line.ci_high.clip(*MEASURES[metric].bounds).tolist(),
                 )
                 for name, line in group.groupby("line", sort=False)
             ],
@@ -170,7 +171,8 @@ def rank_diagram(snapshot: Snapshot, metric: str, **options: Any) -> Chart:
                     Look(looks(snapshot)[name].colour, 2),
                 )
             )
-        title = f"{regions} regions: n = {group.n.iloc[0]}, Friedman p = {group.p.iloc[0]:.2g}"
+        p = group.p.iloc[0]
+        title = f"{regions} regions: n = {group.n.iloc[0]}" + ("" if pd.isna(p) else f", Friedman p = {p:.2g}")
         across = Axis("Mean rank (1 is best)", limits=(0.8, count + 0.2))
         panels.append(Panel(title, series, across, Axis(ticks=group.method.tolist(), limits=(count - 0.5, top - 0.5))))
     return Chart(

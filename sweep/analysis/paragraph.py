@@ -57,20 +57,20 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
     spec, statistics = snapshot.resolved, snapshot.statistics()
     window = _WINDOWS.get(str(spec["window"])) or "the values {:g} to {:g}".format(*spec["window"])
     resized = ", and resized to {} x {} pixels".format(*spec["resize"]) if spec["resize"] else ""
-    yield (
-        f"We used {len(snapshot.images):,} slices of {snapshot.subjects} subject(s), identified by "
-        f"{snapshot.info['subjects_from']}."
-    )
+    brains = spec.get("eight_bit")
+    found_by = "the spec, else by case name" if brains else snapshot.info["subjects_from"]
+    yield f"We used {len(snapshot.images):,} slices of {snapshot.subjects} subject(s), identified by {found_by}."
     yield (
         "Each modality's quartiles over the brain were mapped to 0.4 and 0.6 of 0..255."
-        if spec.get("eight_bit")
+        if brains
         else f"Images deeper than 8 bits were mapped from {window} to 0..255{resized}."
     )
     methods = [
-        _described(each["label"], each, "label", *(["name"] if each["name"] == each["label"] else []))
+        _described(each["label"], each, "label", *(["name"] if each["label"].partition(" ")[0] == each["name"] else []))
         for each in spec["methods"]
     ]
-    yield f"Each was segmented into {', '.join(map(str, spec['regions']))} regions by {', '.join(methods)}."
+    at_most = " (for MDPSO, at most)" * any(each["name"] == "mdpso" for each in spec["methods"])
+    yield f"Each was segmented into {', '.join(map(str, spec['regions']))} regions{at_most} by {', '.join(methods)}."
     if snapshot.noisy:
         noises = ", ".join(_described(each["noise"], each, "noise") for each in spec["noise"].values())
         yield f"Noise was added on a 0..1 scale, then clipped and rounded to 8 bits: {noises}."
@@ -86,10 +86,16 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
     if picking := spec["cartilage"]:
         bound = ", which uses the test mask and so gives upper bounds" * (picking["pick"] == "best_match")
         unused = ["profile", *["rank"] * (picking["pick"] != "rank")]
-        yield f"One class was taken as {_described('the cartilage', picking, *unused)}{bound}."
+        yield (
+            f"One class was taken as "
+            f"{_described('the tumour' if brains else 'the cartilage', picking, *unused)}{bound}."
+        )
     if "truth_hd95" in snapshot.measures:
         yield _HD95
-    yield f"All methods saw the same noisy images, in {spec['repeats']} repeat(s) derived from seed {spec['seed']}."
+    yield (
+        f"All methods saw the same {'noisy ' * snapshot.noisy}images, in {spec['repeats']} repeat(s) derived from "
+        f"seed {spec['seed']}."
+    )
     if tuning := spec.get("tuning"):
         yield (
             f"Optuna's {tuning['sampler']} sampler tuned {', '.join(tuning['space'])} on {tuning['metric']} in "
@@ -102,9 +108,10 @@ def _sentences(snapshot: Snapshot) -> Iterator[str]:
             f"Holm-corrected over the whole table at alpha {statistics.alpha:g}."
         )
     used = {each["name"] for each in spec["methods"]} | {each["noise"] for each in spec["noise"].values()}
-    departures = ["SSIM's denominator ends in a sum, where both papers print a product"]
+    departures = ["SSIM's denominator ends in a sum, where both papers print a product"] * snapshot.noisy
     departures += [text for name, text in _DEPARTURES.items() if name in used]
-    yield f"Departures from the papers: {'; '.join(departures)}."
+    if departures:
+        yield f"Departures from the papers: {'; '.join(departures)}."
 
 
 def _tumour_sentences(snapshot: Snapshot) -> Iterator[str]:
@@ -145,6 +152,8 @@ def _tumour_sentences(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _classification_sentences(snapshot: Snapshot) -> Iterator[str]:
+    from segsweep.sweep.analysis.classification_tables import positives
+
     spec = snapshot.resolved
     yield (
         f"We classified {len(snapshot.images):,} images of {snapshot.subjects} subjects as "
@@ -164,7 +173,7 @@ def _classification_sentences(snapshot: Snapshot) -> Iterator[str]:
         f"Validation ({held}; seed {spec['seed']}) kept each subject on one side, and scaling was fitted "
         f"on the training side."
     )
-    yield f"Scores are for {spec['classes'][0]} against the rest, with 95% intervals from resampling subjects."
+    yield f"{positives(spec['classes'])}, with 95% intervals from resampling subjects."
 
 
 def methods_paragraph(snapshot: Snapshot) -> str:

@@ -66,6 +66,7 @@ def render(chart: Chart, kind: str) -> bytes:
     with matplotlib.rc_context(_STYLE):
         pictures = all(panel.picture is not None for panel in chart.panels)
         height = _WIDTH_INCHES / columns + 0.15 if pictures else chart.panel_height / 130 + 0.4
+        height += 0.6 * any(panel.x.ticks for panel in chart.panels)  # slanted names need room
         figure: Any = Figure((_WIDTH_INCHES, rows * height), layout="constrained")
         handles: dict[str, Any] = {}
         for number, panel in enumerate(chart.panels, 1):

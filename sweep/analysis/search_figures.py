@@ -9,6 +9,7 @@ from segsweep.sweep.analysis.measures import MEASURES
 from segsweep.sweep.analysis.snapshot import Snapshot
 from segsweep.sweep.analysis.tables import table
 
+_LABELLED_POINTS = 6
 _ACCENT = Look("#0072B2")
 
 
@@ -69,7 +70,7 @@ def _by_regions(snapshot: Snapshot, frame: pd.DataFrame, column: str, axis: Axis
 def gaps(snapshot: Snapshot) -> Chart:
     frame, caption = searches.gaps(snapshot)
     shown = {
-        "mean_gap": Axis("Mean gap (zero is not drawn)", log=True),
+        "mean_gap": Axis("Mean gap, where above 0", log=True),
         "hit_rate": Axis("Hit rate", limits=(-0.03, 1.03)),
     }
     panels = [_by_regions(snapshot, frame, column, axis) for column, axis in shown.items()]
@@ -87,11 +88,12 @@ def time_and_quality(snapshot: Snapshot, metric: str, regions: int) -> Chart:
     both = frame[frame.regions == regions].merge(
         means.describe(snapshot, metric, pooled=True), on=["regions", "method"]
     )
+    few = len(both) <= _LABELLED_POINTS  # more would overlap, and the legend names them too
     points = [
-        Series("points", "", [row.seconds], [row.mean], looks(snapshot)[row.method], labels=[row.method])
+        Series("points", "", [row.seconds], [row.mean], looks(snapshot)[row.method], labels=[row.method] * few)
         for row in both.itertuples()
     ]
-    seconds = Axis("Seconds an image", log=True)
+    seconds = Axis("Seconds an image" if snapshot.study == "timing" else "Seconds for the fit alone", log=True)
     panels = [
         _by_regions(snapshot, frame, "seconds", seconds),
         Panel(f"{regions} regions", points, seconds, Axis(MEASURES[metric].label)),

@@ -71,7 +71,7 @@ def timing(snapshot: Snapshot) -> Table:
         "Wall seconds for one image (mean and quartiles) and mean CPU seconds, from pixels to "
         "labels, after warm-up, on one thread, with nothing shared between methods and no other unit on the node."
         if timed
-        else "Mean seconds for one fit. Histograms and tables are shared between methods and left out, and workers "
+        else "Mean seconds for one fit. Filters, votes, histograms and tables are left out, and workers "
         "compete for the processor: use `study: timing` for figures to publish."
     )
     return Table(snapshot.named(frame), caption)

@@ -20,7 +20,8 @@ _BASELINES_FIRST = ("gabor_forest", "gabor_mdpso_forest", "context_boosting")
 def _summary(scores: pd.DataFrame, subjects: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for metric in (_ON_TUMOURS, *MASK_METRICS):
-        for pipeline, cases in scores.groupby("pipeline", sort=False):
+        for pipeline, every in scores.groupby("pipeline", sort=False):
+            cases = every[every.tumour_voxels > 0] if metric == _ON_TUMOURS else every
             values, nothing, healthy = subjects[metric][pipeline], cases.found_voxels == 0, cases.tumour_voxels == 0
             rows.append(
                 {

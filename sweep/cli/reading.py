@@ -65,7 +65,7 @@ def predict(
     from segsweep.sweep.results import Results
 
     failed = False
-    for outcome in predict(Results(folder), source, out, model, masks):
+    for outcome in predict(Results(folder), source, out, model, masks, print):
         print(f"Wrote {outcome}" if isinstance(outcome, Path) else f"Failed: {outcome}")
         failed |= not isinstance(outcome, Path)
     sys.exit(failed)

@@ -70,9 +70,10 @@ def run(
         estimate, catalogue, passed_over = controller.dry_run(spec, out)
         _print_failures(catalogue.failures, passed_over)
         print(estimate.describe(cpus or os.cpu_count() or 1))
-    elif out is None:
+        raise typer.Exit(int(any(failure.kind == "failed" for failure in catalogue.failures)))
+    if out is None:
         raise InputError("say where the results go, as in `--out results/`.")
-    elif _conduct(spec, out, cpus, address).status.failed:
+    if _conduct(spec, out, cpus, address).status.failed:
         raise typer.Exit(1)
 
 

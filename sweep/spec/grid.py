@@ -120,6 +120,8 @@ class GridSpec:
 def read_preparation(document: Document) -> Preparation:
     slices, resize = document.values.get("slices"), document.values.get("resize")
     with document.at():
+        if isinstance(slices, str) and not slices.isdigit():
+            raise InputError(f"slices cannot be {slices!r}: give a list, or {{from: 10, to: 20, step: 1}}.", "slices")
         if slices is not None:
             slices = tuple(sorted({checked("slices", n, Annotated[int, Ge(0)]) for n in axis("slices", slices)}))
         if "cases" in document.values:

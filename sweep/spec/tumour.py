@@ -60,7 +60,9 @@ class TumourSpec:
         with document.at("pipelines"):
             pipelines = [checked("pipelines", name, Pipeline) for name in as_list(document.values.get("pipelines"))]
         with document.at("mdpso"):
-            swarm = _PAPER_SWARMS[dimensions] | as_mapping("mdpso", document.values.get("mdpso"))
+            given = document.values.get("mdpso")
+            given = given[0] if isinstance(given, list) and len(given) == 1 else given  # as pasted from best.yaml
+            swarm = _PAPER_SWARMS[dimensions] | as_mapping("mdpso", given)
             swarm.pop("name", None)  # so that a tuning study's best settings can be pasted in
             most = checked("max_clusters", swarm["max_clusters"], Regions)
             method = swarm_of(swarm)[0]

@@ -115,6 +115,12 @@ class Classification(Study):
         size = sum(45e6 if isinstance(kind, ResNet) else 1e6 for kind in kinds)
         return Estimate(count, fits * len(kinds), 0, count * (0.01 + each * (fits + 1)), int(size), "trainings")
 
+    def foreseen(self, catalogue: Catalogue) -> list[Failure]:
+        reason = (
+            "each file counts as a patient. If one has several, set `subject` or add that column, or folds will leak"
+        )
+        return [Failure("note", "all images", reason)] if catalogue.subjects_from == "file" else []
+
     def conduct(self, session: Session, catalogue: Catalogue) -> None:
         spec, entries, steps = self.spec, catalogue.entries, Steps(session)
         labels = self._labels(entries)
