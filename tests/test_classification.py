@@ -68,6 +68,7 @@ def results(spec, private_ray, tmp_path_factory):
 
 def test_every_classifier_learns_and_no_patient_straddles_a_fold(results, spec):
     scores, summary = results.table("scores"), results.table("summary").set_index("classifier")
+    assert "and specificity for healthy" in results.table("summary").attrs["caption"]
     assert len(scores) == 7 * 90 and (scores.groupby("subject").fold.nunique() == 1).all()
     assert (summary.class_accuracy > 0.85).all() and (summary.auroc > 0.95).all()
     curve = results.table("training").query("classifier == 'rcga_rbfnn'")
@@ -111,6 +112,12 @@ def test_a_manifest_with_leave_one_out_keeps_copies_together(tmp_path):
     }
     folds = run(spec, tmp_path / "out").table("scores").groupby("subject").fold.first()
     assert folds.nunique() == 9 and folds["another"] == folds["0"]
+
+
+def test_a_dry_run_says_when_each_file_counts_as_a_patient(spec):
+    assert not dry_run(spec)[1].failures
+    [note] = dry_run({**spec, "subject": None})[1].failures
+    assert "folds will leak" in note.reason
 
 
 def test_predict_gives_the_class_of_new_images(results, tmp_path):

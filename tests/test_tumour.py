@@ -24,7 +24,7 @@ def spec(tmp_path_factory):
     cases = tmp_path_factory.mktemp("cases")
     for seed in range(12):
         save_case(cases / f"p{seed // 2}_z{seed}", brain_phantom(seed))
-    return {**SMALL, "cases": str(cases), "mdpso": {"population": 8, "islands": 2}}
+    return {**SMALL, "cases": str(cases), "mdpso": [{"name": "mdpso", "population": 8, "islands": 2}]}
 
 
 @pytest.fixture(scope="module")
