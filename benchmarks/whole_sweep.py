@@ -67,7 +67,7 @@ def rows() -> Iterator[list[object]]:
     yield compare("Knees, 400x400", knees, ["pso"], REGIONS, 1)
     yield compare("Chests, 400x400", bench.chests(24 * CORES, 400), three, [2, 16, 32], 1)
     yield compare("Chests, 64x64", bench.chests(48 * CORES, 64), three, REGIONS, 1)
-    yield compare("Chests, 2048x2048", bench.chests(2 * CORES, 2048), three, REGIONS, 1)
+    yield compare("Chests, 2048x2048", bench.chests(4 * CORES, 2048), three, REGIONS, 1)
 
 
 if __name__ == "__main__":

@@ -30,8 +30,8 @@ from segsweep.sweep.store.schema import CELLS
 from segsweep.sweep.studies.judging import Judge
 from segsweep.sweep.studies.scenes import Fitted, Scene
 
-UNIT_BYTES = 64 * 2**20  # of images, and again of noisy images, that a unit holds at once
-_JOINT_BYTES = 2**18
+UNIT_BYTES = 128 * 2**20  # of images, and again of noisy images, that a unit holds at once
+_SCENE_BYTES = 2**19  # beside its pixels
 _TRACE_ONE_IN = 200
 _RAMP = frozen(np.arange(LEVELS, dtype=np.uint8).reshape(16, 16))
 _rehearsed: set[int] = set()
@@ -109,7 +109,7 @@ class Block:
             if not entry.matches(image):
                 failures += self.failed("the file changed during the run; run again", [entry])
                 continue
-            for conditions in chunks(self.conditions, UNIT_BYTES / (entry.pixels + _JOINT_BYTES)):
+            for conditions in chunks(self.conditions, UNIT_BYTES / (entry.pixels + _SCENE_BYTES)):
                 rows += self._image_rows(entry, image, conditions, placement, failures)
         return Outcome(_as_table(rows), failures, time.perf_counter() - started)
 

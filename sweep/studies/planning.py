@@ -26,6 +26,7 @@ MAX_CELLS = 10**9
 _UNIT_SECONDS, _SHORTEST_UNIT = 1.0, 0.05
 _UNIT_CELLS = 20_000
 _ACTOR_BATCH = 128  # a call to an island costs much the same whatever it carries
+_LARGE_IMAGE = 2**20
 _LOOKUP_CELLS = 1_000_000
 
 
@@ -156,7 +157,7 @@ class Planner:
                     cells = min(_UNIT_CELLS, seconds * len(members) / paced[team]) / len(entries)
                     cells = max(cells, _ACTOR_BATCH * members[0].arm.method.on_actors)
                     for conditions in kinds.values():
-                        for some, variants in _rectangles(conditions, members, cells):
+                        for some, variants in _rectangles(conditions, members, cells, pixels):
                             expected = (
                                 sum(expected_seconds(v, pixels) for v in variants) * len(entries) * (len(some) + 1)
                             )
@@ -177,12 +178,15 @@ def _next_entries(grid: Grid, start: int, scenes: float) -> Sequence[Entry]:
 
 
 def _rectangles(
-    conditions: Sequence[Condition], variants: Sequence[Variant], cells: float
+    conditions: Sequence[Condition], variants: Sequence[Variant], cells: float, pixels: int
 ) -> Iterator[tuple[Sequence[Condition], Sequence[Variant]]]:
     """Each unit repeats the clean fits and each its own noise, so neither side of it should be thin."""
     most = min(len(conditions), max(cells / len(variants), min(cells, 24), 4))
     for some in chunks(conditions, most):
-        for chosen in chunks(variants, cells / len(some)):
+        share = cells / len(some)
+        if pixels > _LARGE_IMAGE:  # its noise costs as much as a cell, which is worth a longer unit
+            share = max(share, min(4 * share, 12))
+        for chosen in chunks(variants, share):
             yield some, chosen
 
 
