@@ -53,7 +53,7 @@ def test_nothing_of_the_test_labels_reaches_a_prediction(spec, results, tmp_path
     cases = shutil.copytree(spec["cases"], tmp_path / "cases")
     arrays = brain_phantom(0)
     save_case(cases / "p0_z0", arrays | {"seg": np.ascontiguousarray(arrays["seg"][::-1])})
-    other = run({**spec, "cases": str(cases), "mdpso": {**spec["mdpso"], "placement": "actors"}}, tmp_path / "out")
+    other = run({**spec, "cases": str(cases), "mdpso": {**spec["mdpso"][0], "placement": "actors"}}, tmp_path / "out")
     before, after = (
         [load_arrays(each.folder, file)["mask"] for file in each.table("scores").query("subject == 'p0'").file]
         for each in (results, other)
