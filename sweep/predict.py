@@ -46,8 +46,9 @@ def predict(
     names = saved["model"].to_pylist()
     if model is not None and model not in names:
         raise unknown("model", model, names)
-    file = saved["file"][names.index(model or names[0])].as_py()
-    say(f"Using the model {model or names[0]}.")
+    model = model or names[0]
+    file = saved["file"][names.index(model)].as_py()
+    say(f"Using the model {model}.")
     try:
         arrays = load_arrays(results.folder, file)
         if results.info["study"] == "tumour":

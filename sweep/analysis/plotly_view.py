@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from segsweep.sweep.analysis.charts import INK, Axis, Chart, Series, png
+from segsweep.sweep.analysis.charts import INK, STYLES, Axis, Chart, Series, png
 
 CONFIG = {
     "displaylogo": False,
@@ -28,7 +28,7 @@ def _numbers(values: Sequence[Any]) -> list[float | None]:
 
 
 def _traces(series: Series) -> Iterator[dict[str, Any]]:
-    colour, style = series.look.colour, series.look.style % len(_DASHES)
+    colour, style = series.look.colour, series.look.style % STYLES
     x, marker = _numbers(series.x), {"color": colour, "symbol": _MARKERS[style], "size": 6}
     if series.kind == "box":
         parts = zip(("lowerfence", "q1", "median", "q3", "upperfence"), zip(*series.y, strict=True), strict=True)

@@ -12,7 +12,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from segsweep.sweep.analysis.charts import Axis, Chart, Series
+from segsweep.sweep.analysis.charts import STYLES, Axis, Chart, Series
 
 _DASHES = ("-", "--", ":", "-.", (0, (8, 3)), (0, (8, 2, 1, 2)))
 _MARKERS = "o^vsDX"
@@ -30,7 +30,7 @@ _STYLE: dict[Any, Any] = {
 
 
 def _draw(axes: Any, series: Series) -> Any:
-    colour, style = series.look.colour, series.look.style % len(_DASHES)
+    colour, style = series.look.colour, series.look.style % STYLES
     if series.kind == "box":
         boxes = [dict(zip(("whislo", "q1", "med", "q3", "whishi"), five, strict=True)) for five in series.y]
         pens = {f"{part}props": {"color": colour} for part in ("box", "whisker", "cap", "median")}

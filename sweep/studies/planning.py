@@ -181,8 +181,7 @@ def _rectangles(
     conditions: Sequence[Condition], variants: Sequence[Variant], cells: float, pixels: int
 ) -> Iterator[tuple[Sequence[Condition], Sequence[Variant]]]:
     """Each unit repeats the clean fits and each its own noise, so neither side of it should be thin."""
-    most = min(len(conditions), max(cells / len(variants), min(cells, 24), 4))
-    for some in chunks(conditions, most):
+    for some in chunks(conditions, max(cells / len(variants), min(cells, 24), 4)):
         share = cells / len(some)
         if pixels > _LARGE_IMAGE:  # its noise costs as much as a cell, which is worth a longer unit
             share = max(share, min(4 * share, 12))
